@@ -1,0 +1,8 @@
+# The linters, apart from environment.yml so that users do not download them.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clang-tools=22
+  - clang=22
+  - ruff

@@ -1,0 +1,93 @@
+# The small libraries of the examples and tests: installed ones if they are found, else these
+# versions. The library itself needs only fmt's headers (see src/CMakeLists.txt).
+
+include(FetchContent)
+
+macro(liestack_require package url sha256)
+  # SOURCE_SUBDIR names no folder, so that the archive is only unpacked here.
+  FetchContent_Declare(${package} URL ${url} URL_HASH SHA256=${sha256} SOURCE_SUBDIR unpack-only
+                       FIND_PACKAGE_ARGS ${ARGN})
+  FetchContent_MakeAvailable(${package})
+  string(TOLOWER ${package} lower_name)
+  set(fetched_source "${${lower_name}_SOURCE_DIR}")
+endmacro()
+
+# Builds what the last liestack_require fetched, apart from our own targets and installation.
+macro(liestack_build_fetched)
+  if(fetched_source)
+    add_subdirectory("${fetched_source}" "${${lower_name}_BINARY_DIR}" EXCLUDE_FROM_ALL SYSTEM)
+  endif()
+endmacro()
+
+block(SCOPE_FOR VARIABLES)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # So that the variables below set the libraries' options.
+  set(BUILD_SHARED_LIBS OFF)
+
+  find_path(LIESTACK_FMT_INCLUDE_DIR fmt/format.h HINTS "${TORCH_INSTALL_PREFIX}/include")
+  if(NOT LIESTACK_FMT_INCLUDE_DIR)
+    liestack_require(fmt https://github.com/fmtlib/fmt/archive/12.2.0.tar.gz
+      8b852bb5aa6e7d8564f9e81394055395dd1d1936d38dfd3a17792a02bebd7af0)
+    set(LIESTACK_FMT_INCLUDE_DIR "${fetched_source}/include" CACHE PATH "" FORCE)
+  endif()
+
+  liestack_require(CLI11 https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz
+    46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da 2.3)
+  liestack_build_fetched()
+
+  liestack_require(indicators https://github.com/p-ranav/indicators/archive/v2.3.tar.gz
+    70da7a693ff7a6a283850ab6d62acf628eea17d386488af8918576d0760aef7b)
+  liestack_build_fetched()
+
+  liestack_require(nlohmann_json https://github.com/nlohmann/json/archive/v3.12.0.tar.gz
+    4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187 3.11)
+  liestack_build_fetched()
+
+  liestack_require(GTest https://github.com/google/googletest/archive/refs/tags/v1.18.0.tar.gz
+    6e3191c1455468b3fc35a417fb565c1c5071aee1b7e7f85e30cf48a98d37d8b5 1.12 CONFIG)
+  liestack_build_fetched()
+
+  set(BENCHMARK_ENABLE_TESTING OFF)
+  set(BENCHMARK_ENABLE_WERROR OFF)
+  liestack_require(benchmark https://github.com/google/benchmark/archive/v1.9.5.tar.gz
+    9631341c82bac4a288bef951f8b26b41f69021794184ece969f8473977eaa340 1.7)
+  liestack_build_fetched()
+
+  # The builds of zlib and libpng do not nest in another project, and their sources need no set-up.
+  liestack_require(ZLIB https://gnupg.org/ftp/gcrypt/zlib/zlib-1.3.2.tar.gz
+    bb329a0a2cd0274d05519d61c667c062e06990d72e125ee2dfa8de64f0119d16)
+  if(fetched_source)
+    enable_language(C)
+    file(GLOB sources "${fetched_source}/*.c")
+    add_library(zlib STATIC ${sources})
+    target_compile_definitions(zlib PUBLIC HAVE_UNISTD_H Z_HAVE_UNISTD_H)
+    target_include_directories(zlib SYSTEM PUBLIC "${fetched_source}")
+    add_library(ZLIB::ZLIB ALIAS zlib)
+  endif()
+
+  liestack_require(PNG https://downloads.sourceforge.net/project/libpng/libpng16/1.6.59/libpng-1.6.59.tar.gz
+    86a3e4b501f7f50e392c4e456ea158893e9a595b1c63eb88c7bb9f6cf8772dad 1.6)
+  if(fetched_source)
+    enable_language(C)
+    file(GLOB sources "${fetched_source}/png*.c")
+    list(FILTER sources EXCLUDE REGEX "pngtest.c$")
+    configure_file("${fetched_source}/scripts/pnglibconf.h.prebuilt" png/pnglibconf.h COPYONLY)
+    add_library(png STATIC ${sources})
+    target_compile_definitions(png PRIVATE PNG_ARM_NEON_OPT=0)
+    target_include_directories(png SYSTEM PUBLIC "${fetched_source}" "${PROJECT_BINARY_DIR}/png")
+    target_link_libraries(png PUBLIC ZLIB::ZLIB)
+    add_library(PNG::PNG ALIAS png)
+  endif()
+endblock()
+
+# LibTorch holds Gloo's code but, from conda-forge, not its headers. Only the gloo folder is linked
+# in, because all of /usr/include would clash with a conda compiler's own system headers.
+find_path(LIESTACK_GLOO_INCLUDE_DIR gloo/config.h HINTS "${TORCH_INSTALL_PREFIX}/include" PATHS /usr/include)
+if(LIESTACK_GLOO_INCLUDE_DIR)
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/gloo-headers")
+  file(CREATE_LINK "${LIESTACK_GLOO_INCLUDE_DIR}/gloo" "${PROJECT_BINARY_DIR}/gloo-headers/gloo" SYMBOLIC)
+  add_library(liestack_gloo INTERFACE)
+  target_include_directories(liestack_gloo SYSTEM INTERFACE "${PROJECT_BINARY_DIR}/gloo-headers")
+  target_compile_definitions(liestack_gloo INTERFACE USE_C10D_GLOO LIESTACK_WITH_GLOO)
+else()
+  message(STATUS "Gloo's headers were not found (Debian: libgloo-dev), so mnist runs as one process only")
+endif()

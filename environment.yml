@@ -1,0 +1,20 @@
+# Everything that builds and tests liestack. The presets create it in .deps/env.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - libtorch=2.14.*=cpu_mkl*
+  - cxx-compiler
+  - fmt
+  # Examples
+  - cli11
+  - indicators
+  - libpng
+  - nlohmann_json
+  - zlib
+  # Tests and benchmarks
+  - benchmark
+  - gtest
+  - python=3.13
+  - pytorch=2.14.*=cpu_mkl*
+  - numpy

@@ -1,0 +1,47 @@
+include(../cmake/TorchTarget.cmake)
+
+# at::parallel_for is a template, and silently serial without OpenMP.
+find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
+
+# fmt as headers only, and LibTorch's own copy if it has one: nothing to link, and nothing to clash.
+find_path(LIESTACK_FMT_INCLUDE_DIR fmt/format.h HINTS "${TORCH_INSTALL_PREFIX}/include" REQUIRED)
+add_library(liestack_fmt INTERFACE)
+target_include_directories(liestack_fmt SYSTEM INTERFACE "${LIESTACK_FMT_INCLUDE_DIR}")
+target_compile_definitions(liestack_fmt INTERFACE FMT_HEADER_ONLY=1)
+
+add_library(liestack)
+add_library(liestack::liestack ALIAS liestack)
+
+# LibTorch's headers cost more than any of our files, so each folder compiles as one.
+function(liestack_add_folder folder)
+  list(TRANSFORM ARGN PREPEND "${folder}/")
+  target_sources(liestack PRIVATE ${ARGN})
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${folder})
+endfunction()
+
+liestack_add_folder(stiefel algebra.cpp fused.cpp geodesic.cpp geometry.cpp long_geodesic.cpp
+  low_rank.cpp matrices.cpp measurement.cpp tag.cpp)
+liestack_add_folder(optim adam.cpp bucket.cpp sgd.cpp stiefel_optimizer.cpp)
+liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp lie_autoencoder.cpp
+  noise.cpp rbm.cpp rbm_likelihood.cpp rbm_rules.cpp rbm_units.cpp sparse_autoencoder.cpp stack.cpp)
+liestack_add_folder(train data.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp pretrain.cpp
+  schedule.cpp snapshot.cpp)
+liestack_add_folder(io archive.cpp atomic_write.cpp checkpoint.cpp export_stack.cpp export_trace.cpp)
+
+set_target_properties(liestack PROPERTIES
+  UNITY_BUILD ON
+  UNITY_BUILD_MODE GROUP
+  POSITION_INDEPENDENT_CODE ON
+  VISIBILITY_INLINES_HIDDEN ON
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(liestack PUBLIC cxx_std_20)
+target_include_directories(liestack
+  PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+  PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(liestack
+  PUBLIC liestack::torch
+  PRIVATE OpenMP::OpenMP_CXX "$<BUILD_INTERFACE:liestack_fmt>")
+# Square roots and comparisons vectorise only without errno and traps; neither flag changes a value.
+# A project that names no build type still gets a fast step.
+target_compile_options(liestack PRIVATE -fno-math-errno -fno-trapping-math "$<$<CONFIG:>:-O2>")
