@@ -1,0 +1,39 @@
+#pragma once
+
+#include <torch/optim/optimizer.h>
+
+#include <memory>
+
+namespace liestack {
+namespace detail {
+struct OptimizerMemory;
+std::shared_ptr<OptimizerMemory> make_optimizer_memory();
+} // namespace detail
+
+/// Torch's optimizer `Base`, except that parameters tagged by `make_orthonormal` move along exact
+/// geodesics of the Stiefel manifold. It has the constructors, options and state types of `Base`.
+///
+///  - Untagged parameters get the update of `Base`, bit for bit.
+///  - Weight decay is normal to the manifold, so it leaves tagged weights alone.
+///  - `.grad` is never written, and a parameter that a group lists twice is stepped once.
+///  - A tagged bfloat16 or float16 weight has a float32 master copy, saved with the state.
+template <typename Base> class StiefelOptimizer : public Base {
+ public:
+  using Base::Base;
+
+  /// Takes one step. If a tagged weight is far from orthonormal or its gradient is not finite, it
+  /// throws before changing any parameter or state.
+  at::Tensor step(torch::optim::Optimizer::LossClosure closure = nullptr) override;
+
+  /// Writes the state and the options of each group.
+  void save(torch::serialize::OutputArchive& archive) const override;
+
+  /// Reads what `save`, or that of `Base`, wrote. If the state belongs to parameters of other
+  /// shapes, it throws and changes nothing.
+  void load(torch::serialize::InputArchive& archive) override;
+
+ private:
+  std::shared_ptr<detail::OptimizerMemory> memory_ = detail::make_optimizer_memory();
+};
+
+} // namespace liestack

@@ -1,0 +1,35 @@
+#include "liestack/stiefel/geometry.h"
+#include "stiefel/geodesic.h"
+#include "stiefel/matrices.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/linalg_eigh.h>
+#include <ATen/ops/linalg_qr.h>
+#include <ATen/ops/real.h>
+
+namespace liestack::detail {
+
+void follow_long_geodesic(const Move& move) {
+  const at::ScalarType exact = double_type(move.x);
+  const int64_t n = move.x.size(-1);
+
+  // The geodesic never leaves the span of X and D, so work in a basis of it: at most 2n wide.
+  const auto [basis, coordinates] =
+      at::linalg_qr(at::cat({move.x.to(exact), move.direction.to(exact)}, -1));
+  const at::Tensor x = nearest_orthonormal(coordinates.slice(-1, 0, n));
+  at::Tensor d = move.scale * coordinates.slice(-1, n);
+  if (move.velocity == Velocity::Projection) {
+    d = d - 0.5 * x.matmul(x.mH().matmul(d));
+  }
+  const at::Tensor generator = d.matmul(x.mH()) - x.matmul(d.mH());
+
+  // i · generator is Hermitian, so its exponential is unitary at any norm.
+  const c10::complex<double> i(0, 1);
+  const auto [angles, axes] = at::linalg_eigh(generator * i);
+  const at::Tensor phases = (angles * -i).exp().unsqueeze(-1);
+  const at::Tensor end = axes.matmul(phases * axes.mH().matmul(x.to(at::kComplexDouble)));
+  move.x.copy_(basis.matmul(nearest_orthonormal(move.x.is_complex() ? end : at::real(end))));
+}
+
+} // namespace liestack::detail
