@@ -1,0 +1,62 @@
+#pragma once
+
+#include <liestack/nn/activation.h>
+#include <torch/nn/cloneable.h>
+#include <torch/nn/pimpl.h>
+
+namespace liestack {
+
+/// What a `Dense` layer starts from. The layer copies the tensors, and the weight's tag.
+struct DenseOptions {
+  /// `weight` is `[outputs, inputs]` and `bias` is `[outputs]`.
+  DenseOptions(torch::Tensor weight, torch::Tensor bias)
+      : weight_(std::move(weight)), bias_(std::move(bias)) {}
+
+  TORCH_ARG(torch::Tensor, weight);
+  TORCH_ARG(torch::Tensor, bias);
+
+  /// `[inputs]`, subtracted from the input; undefined for none.
+  TORCH_ARG(torch::Tensor, centre);
+
+  /// `[outputs]`, a learnt factor per unit; undefined for none.
+  TORCH_ARG(torch::Tensor, gain);
+
+  /// Applied last.
+  TORCH_ARG(Activation, activation) = Activation::Identity;
+
+  /// Inverted first, as the Lie decoder does (Yang et al., eq. 5).
+  TORCH_ARG(Activation, input_activation) = Activation::Identity;
+};
+
+/// activation(gain ⊙ weight·(x − centre) + bias): the one layer that stacks, checkpoints and
+/// exported models are made of.
+class DenseImpl : public torch::nn::Cloneable<DenseImpl> {
+ public:
+  explicit DenseImpl(const DenseOptions& options);
+
+  /// Makes the layer's tensors its own copies. The values stay.
+  void reset() override;
+
+  void pretty_print(std::ostream& stream) const override;
+
+  /// The output for `input` of shape `[..., inputs]`.
+  [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
+
+  /// The same before the activation.
+  [[nodiscard]] torch::Tensor preactivation(const torch::Tensor& input) const;
+
+  /// The options that give a copy of this layer as it is now.
+  [[nodiscard]] DenseOptions describe() const;
+
+  [[nodiscard]] int64_t inputs() const { return weight.size(1); }
+  [[nodiscard]] int64_t outputs() const { return weight.size(0); }
+
+  /// As in `DenseOptions`. `centre` is a buffer, the other tensors are parameters.
+  torch::Tensor weight, bias, centre, gain;
+  Activation activation, input_activation;
+};
+
+/// A `ModuleHolder` for `DenseImpl`.
+TORCH_MODULE(Dense);
+
+} // namespace liestack

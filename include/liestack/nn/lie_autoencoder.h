@@ -1,0 +1,82 @@
+#pragma once
+
+#include <liestack/nn/pretrainable.h>
+
+namespace liestack {
+
+/// Options for `LieAutoencoder`. The paper's form is `centred(false).gain(false)`.
+struct LieAutoencoderOptions {
+  /// `hidden` must not exceed `inputs`.
+  LieAutoencoderOptions(int64_t inputs, int64_t hidden) : inputs_(inputs), hidden_(hidden) {}
+
+  TORCH_ARG(int64_t, inputs);
+  TORCH_ARG(int64_t, hidden);
+
+  /// ReLU suits stacks, but `decode` cannot invert it.
+  TORCH_ARG(Activation, activation) = Activation::Sigmoid;
+
+  /// Subtract the mean input, which would otherwise swamp the gradient.
+  TORCH_ARG(bool, centred) = true;
+
+  /// Scale each unit to unit spread, since an orthonormal sigmoid layer shrinks its signal.
+  TORCH_ARG(bool, gain) = true;
+};
+
+/// The tied-weight autoencoder of Yang et al. (Algorithm 1), with an orthonormal weight Xᵀ:
+/// y = σ(gain ⊙ Xᵀ(x − centre)) and x̂ = X·(σ⁻¹(y) / gain) + centre. Train it with a Stiefel
+/// optimizer: its gradient, eq. 12, holds on the manifold only.
+class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, public Pretrainable {
+ public:
+  LieAutoencoderImpl(int64_t inputs, int64_t hidden)
+      : LieAutoencoderImpl(LieAutoencoderOptions(inputs, hidden)) {}
+  explicit LieAutoencoderImpl(const LieAutoencoderOptions& options);
+
+  /// Draws a uniformly random orthonormal weight, and tags it.
+  void reset() override;
+
+  /// The reconstruction x̂, from the pre-activation, so that saturation loses nothing.
+  [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
+
+  /// The code y.
+  [[nodiscard]] torch::Tensor encode(const torch::Tensor& input) const;
+
+  /// The reconstruction from a code.
+  [[nodiscard]] torch::Tensor decode(const torch::Tensor& code) const;
+
+  /// mean ‖x − x̂‖ (eq. 7).
+  torch::Tensor objective(const torch::Tensor& batch, const Noise& noise) override;
+
+  /// Sets `centre`.
+  void prepare(const torch::Tensor& inputs) override;
+
+  /// Sets `gain`.
+  void calibrate(const torch::Tensor& inputs) override;
+
+  [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
+
+  /// `low_rank_step`, for batches of at most a quarter of `hidden` rows.
+  torch::Tensor descend(const torch::Tensor& batch, double lr, int64_t step) override;
+
+  [[nodiscard]] Dense encoder() const override;
+  [[nodiscard]] Dense decoder() const override;
+
+  LieAutoencoderOptions options;
+
+  /// Xᵀ, `[hidden, inputs]`: the only parameter.
+  torch::Tensor weight;
+
+  /// Buffers, which stay 0 and 1 where the options turn them off.
+  torch::Tensor centre, gain;
+
+ private:
+  struct Residuals {
+    torch::Tensor loss, codes, directions;
+  };
+  [[nodiscard]] Residuals residuals(const torch::Tensor& batch) const;
+  [[nodiscard]] torch::Tensor project(const torch::Tensor& input) const;
+};
+
+/// A `ModuleHolder` for `LieAutoencoderImpl`.
+TORCH_MODULE(LieAutoencoder);
+
+} // namespace liestack

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <liestack/nn/pretrainable.h>
+
+#include <optional>
+
+namespace liestack {
+
+/// The kind of an RBM's units on one side.
+enum class Units : uint8_t {
+  Bernoulli, ///< Sigmoid mean, binary states. Data in [0, 1].
+  Gaussian,  ///< Linear mean, unit variance. Standardise the data.
+  Tanh,      ///< Mean-field only. Data in [−1, 1].
+  ReLU,      ///< Mean-field only. Data not negative.
+};
+
+/// An RBM's learning rule. Equation numbers are those of Golovko and Kroshchanka.
+enum class RBMRule : uint8_t {
+  CD,   ///< Contrastive divergence (eq. 4): the cross-entropy criterion.
+  REBA, ///< The reconstruction error-based approach (eqs. 16 to 18): the squared-error criterion.
+  PCD,  ///< Persistent CD: the chains go on from step to step. The best likelihood.
+};
+
+/// What each half-step of the chain hands to the next.
+enum class States : uint8_t {
+  MeanField,     ///< Means. The default of REBA, and of tanh and ReLU units.
+  SampledHidden, ///< Sampled hidden states and visible means. The default of CD.
+  Sampled,       ///< Samples on both sides. The only choice for PCD.
+};
+
+/// Options for `RBM`.
+struct RBMOptions {
+  RBMOptions(int64_t visible, int64_t hidden) : visible_(visible), hidden_(hidden) {}
+
+  TORCH_ARG(int64_t, visible);
+  TORCH_ARG(int64_t, hidden);
+  TORCH_ARG(Units, visible_units) = Units::Bernoulli;
+  TORCH_ARG(Units, hidden_units) = Units::Bernoulli;
+  TORCH_ARG(RBMRule, rule) = RBMRule::CD;
+
+  /// Gibbs steps per update.
+  TORCH_ARG(int64_t, k) = 1;
+
+  /// By default, what suits the rule and the units.
+  TORCH_ARG(std::optional<States>, states);
+
+  /// For PCD: the number of persistent chains.
+  TORCH_ARG(int64_t, chains) = 100;
+
+  /// For PCD: take the gradient about the units' mean activities, which conditions it better.
+  TORCH_ARG(bool, centred) = false;
+};
+
+/// The two reconstruction errors of the paper over a mean-field chain of k steps, per row.
+struct ReconstructionErrors {
+  /// Eq. 15.
+  double squared = 0;
+
+  /// Eq. 21, which needs Bernoulli units on both sides.
+  std::optional<double> cross_entropy;
+};
+
+/// A restricted Boltzmann machine. `loss(batch).backward()` gives the gradient of its rule to the
+/// three parameters, and none to the batch. Likelihoods are in rbm_likelihood.h.
+class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public Pretrainable {
+ public:
+  RBMImpl(int64_t visible, int64_t hidden) : RBMImpl(RBMOptions(visible, hidden)) {}
+
+  /// Throws for a combination of options that has no meaning.
+  explicit RBMImpl(const RBMOptions& options);
+
+  /// Draws small normal weights and zeroes the rest.
+  void reset() override;
+
+  /// `decode(encode(visible))`
+  [[nodiscard]] torch::Tensor forward(const torch::Tensor& visible) const;
+
+  /// The hidden means.
+  [[nodiscard]] torch::Tensor encode(const torch::Tensor& visible) const;
+
+  /// The visible means.
+  [[nodiscard]] torch::Tensor decode(const torch::Tensor& hidden) const;
+
+  /// The visible states after `steps` steps of block Gibbs sampling from the rows of `visible`.
+  [[nodiscard]] torch::Tensor gibbs(const torch::Tensor& visible, int64_t steps,
+                                    const Noise& noise = Noise::from_torch()) const;
+
+  /// The errors that REBA and CD descend.
+  [[nodiscard]] ReconstructionErrors reconstruction_errors(const torch::Tensor& batch) const;
+
+  /// Its value is mean ‖x(1) − x(0)‖² for CD and REBA. For PCD it is the mean free energy of the
+  /// batch less that of the chains, which advance.
+  torch::Tensor objective(const torch::Tensor& batch, const Noise& noise) override;
+
+  /// Starts the visible units at the mean input, if their bias is still zero.
+  void prepare(const torch::Tensor& inputs) override;
+
+  [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
+  [[nodiscard]] Dense encoder() const override;
+  [[nodiscard]] Dense decoder() const override;
+
+  /// `options.states()`, or its default.
+  [[nodiscard]] States states() const;
+
+  /// Throws unless `batch` is rows that the visible units can take.
+  void check_visible(const torch::Tensor& batch) const;
+
+  RBMOptions options;
+
+  /// The parameters. `weight` is `[hidden, visible]`.
+  torch::Tensor weight, visible_bias, hidden_bias;
+
+  /// Buffers of PCD: the chains' hidden states, and with centring their running means.
+  torch::Tensor chains, visible_offset, hidden_offset;
+};
+
+/// A `ModuleHolder` for `RBMImpl`.
+TORCH_MODULE(RBM);
+
+} // namespace liestack

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <liestack/nn/pretrainable.h>
+
+namespace liestack {
+
+/// Options for `SparseAutoencoder`.
+struct SparseAutoencoderOptions {
+  SparseAutoencoderOptions(int64_t inputs, int64_t hidden) : inputs_(inputs), hidden_(hidden) {}
+
+  TORCH_ARG(int64_t, inputs);
+  TORCH_ARG(int64_t, hidden);
+
+  /// The mean activity that the penalty pulls each hidden unit towards.
+  TORCH_ARG(double, sparsity) = 0.1;
+
+  /// The weight of that penalty; 0 for none.
+  TORCH_ARG(double, penalty) = 0;
+};
+
+/// An ordinary untied sigmoid autoencoder for inputs in [0, 1]: the baseline of Yang et al.
+class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>,
+                              public Pretrainable {
+ public:
+  SparseAutoencoderImpl(int64_t inputs, int64_t hidden)
+      : SparseAutoencoderImpl(SparseAutoencoderOptions(inputs, hidden)) {}
+  explicit SparseAutoencoderImpl(const SparseAutoencoderOptions& options);
+
+  /// Draws Glorot-uniform weights and zeroes the biases.
+  void reset() override;
+
+  /// `decode(encode(input))`
+  [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
+  [[nodiscard]] torch::Tensor encode(const torch::Tensor& input) const;
+  [[nodiscard]] torch::Tensor decode(const torch::Tensor& code) const;
+
+  /// mean ½‖x − x̂‖² + penalty · Σ KL(sparsity ‖ the unit's mean activity in the batch)
+  torch::Tensor objective(const torch::Tensor& batch, const Noise& noise) override;
+
+  /// Starts the decoder at the mean input, if its bias is still zero.
+  void prepare(const torch::Tensor& inputs) override;
+
+  [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
+  [[nodiscard]] Dense encoder() const override;
+  [[nodiscard]] Dense decoder() const override;
+
+  SparseAutoencoderOptions options;
+
+  /// The two halves.
+  Dense hidden_layer = nullptr, output_layer = nullptr;
+};
+
+/// A `ModuleHolder` for `SparseAutoencoderImpl`.
+TORCH_MODULE(SparseAutoencoder);
+
+} // namespace liestack

@@ -1,0 +1,50 @@
+#include "liestack/nn/activation.h"
+
+#include "stiefel/matrices.h"
+
+#include <array>
+
+namespace liestack {
+namespace {
+
+constexpr std::array<std::string_view, 4> kActivationNames{"identity", "sigmoid", "tanh", "relu"};
+
+} // namespace
+
+at::Tensor activate(Activation activation, const at::Tensor& input) {
+  switch (activation) {
+  case Activation::Sigmoid:
+    return input.sigmoid();
+  case Activation::Tanh:
+    return input.tanh();
+  case Activation::ReLU:
+    return input.relu();
+  default:
+    return input;
+  }
+}
+
+at::Tensor deactivate(Activation activation, const at::Tensor& output) {
+  const double margin = detail::epsilon(output.scalar_type());
+  switch (activation) {
+  case Activation::Sigmoid:
+    return output.clamp(margin, 1 - margin).logit();
+  case Activation::Tanh:
+    return output.clamp(margin - 1, 1 - margin).atanh();
+  default:
+    return output;
+  }
+}
+
+std::string_view name_of(Activation activation) {
+  return kActivationNames.at(static_cast<size_t>(activation));
+}
+
+Activation activation_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kActivationNames, name);
+  TORCH_CHECK(found != kActivationNames.end(),
+              "activation must be identity, sigmoid, tanh or relu, got \"", name, "\"");
+  return static_cast<Activation>(found - kActivationNames.begin());
+}
+
+} // namespace liestack

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string_view>
+
+namespace liestack::detail {
+
+/// Throws unless `input` is `[..., width]` and of the type of `weight`.
+void check_input(std::string_view owner, const at::Tensor& input, int64_t width,
+                 const at::Tensor& weight);
+
+/// Throws unless `batch` is also a matrix with at least one row.
+void check_batch(std::string_view owner, const at::Tensor& batch, int64_t width,
+                 const at::Tensor& weight);
+
+/// Throws unless every entry of `values` is finite and within [low, high].
+void check_range(std::string_view owner, const at::Tensor& values, double low, double high);
+
+/// Throws unless both widths are positive.
+void check_widths(std::string_view owner, int64_t inputs, int64_t outputs);
+
+} // namespace liestack::detail

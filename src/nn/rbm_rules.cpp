@@ -1,0 +1,114 @@
+#include "nn/rbm_rules.h"
+
+namespace liestack::detail {
+namespace {
+
+// How fast the centring offsets follow the chains.
+constexpr double kOffsetRate = 0.01;
+
+double share_of_row(const at::Tensor& rows) {
+  return 1 / static_cast<double>(rows.size(0));
+}
+
+at::Tensor mean_squared_length(const at::Tensor& rows) {
+  const at::Tensor flat = rows.reshape(-1);
+  return flat.dot(flat).mul_(share_of_row(rows));
+}
+
+// The hidden activity and the mean free energy of `visible`, from one product.
+std::pair<Activity, at::Tensor> upward_with_energy(const RBMImpl& rbm, const at::Tensor& visible,
+                                                   const std::optional<Noise>& noise) {
+  const Units units = rbm.options.hidden_units();
+  const at::Tensor input = visible.mm(rbm.weight.t());
+  const at::Tensor energy = own_energy(rbm.options.visible_units(), visible, rbm.visible_bias) -
+                            log_normalizer(units, input + rbm.hidden_bias).sum(1);
+  return {fire(units, input, rbm.hidden_bias, noise), energy.mean()};
+}
+
+} // namespace
+
+Chain run_chain(const RBMImpl& rbm, const at::Tensor& batch, States states, const Noise& noise,
+                bool keep_all) {
+  const int64_t k = rbm.options.k();
+  const auto noise_if = [&](bool sampled, int64_t half_step) {
+    return sampled ? std::optional(noise.fork(half_step)) : std::nullopt;
+  };
+  Chain chain{{{batch, batch}}, {upward(rbm, batch, noise_if(states != States::MeanField, 0))}};
+  for (int64_t p = 1; p <= k; ++p) {
+    Activity x =
+        downward(rbm, chain.y.back().state, noise_if(states == States::Sampled, (2 * p) - 1));
+    Activity y = upward(rbm, x.state, noise_if(states != States::MeanField && p < k, 2 * p));
+    if (!keep_all && p > 2) {
+      chain.x.pop_back();
+      chain.y.pop_back();
+    }
+    chain.x.push_back(std::move(x));
+    chain.y.push_back(std::move(y));
+  }
+  return chain;
+}
+
+// Eq. 4: x(k)ᵀy(k) − x(0)ᵀy(0).
+RBMGradient contrastive_divergence(const RBMImpl& rbm, const at::Tensor& batch,
+                                   const Noise& noise) {
+  const auto [x, y] = run_chain(rbm, batch, rbm.states(), noise, /*keep_all=*/false);
+  const double share = share_of_row(batch);
+  const at::Tensor error = x[1].mean - batch;
+  const at::Tensor change = x.back().state.is_same(x[1].mean) ? error : x.back().state - batch;
+  return {mean_squared_length(error),
+          {{share, y.back().mean, x.back().state}, {-share, y[0].mean, batch}},
+          change.mean(0),
+          (y.back().mean - y[0].mean).mean(0)};
+}
+
+// Eqs. 16 to 18: Σₚ x(p)ᵀδh(p) + δv(p)ᵀy(p−1).
+RBMGradient reba(const RBMImpl& rbm, const at::Tensor& batch, const Noise& noise) {
+  const auto [x, y] = run_chain(rbm, batch, rbm.states(), noise, /*keep_all=*/true);
+  const double share = share_of_row(batch);
+  RBMGradient gradient{mean_squared_length(x[1].mean - batch),
+                       {},
+                       at::zeros_like(rbm.visible_bias),
+                       at::zeros_like(rbm.hidden_bias)};
+  for (size_t p = 1; p < x.size(); ++p) {
+    const at::Tensor dv = slope_times_change(rbm.options.visible_units(), x[p].mean, x[p - 1].mean);
+    const at::Tensor dh = slope_times_change(rbm.options.hidden_units(), y[p].mean, y[p - 1].mean);
+    gradient.weight.push_back({share, dh, x[p].state});
+    gradient.weight.push_back({share, y[p - 1].state, dv});
+    gradient.visible_bias.add_(dv.sum(0), share);
+    gradient.hidden_bias.add_(dh.sum(0), share);
+  }
+  return gradient;
+}
+
+RBMGradient persistent_divergence(RBMImpl& rbm, const at::Tensor& batch, const Noise& noise) {
+  // Every shard of a batch advances all the chains alike, so replicas need not exchange them.
+  const Noise shared = noise.from_row(0);
+  at::Tensor model_x = downward(rbm, rbm.chains, shared.fork(0)).state;
+  for (int64_t p = 1; p < rbm.options.k(); ++p) {
+    const at::Tensor hidden = upward(rbm, model_x, shared.fork((2 * p) - 1)).state;
+    model_x = downward(rbm, hidden, shared.fork(2 * p)).state;
+  }
+  const auto [model_y, model_energy] = upward_with_energy(rbm, model_x, shared.fork(-1));
+  const auto [data_y, data_energy] = upward_with_energy(rbm, batch, std::nullopt);
+  rbm.chains.copy_(model_y.state);
+
+  RBMGradient gradient{
+      data_energy - model_energy,
+      {{share_of_row(model_x), model_y.mean, model_x}, {-share_of_row(batch), data_y.mean, batch}},
+      model_x.mean(0) - batch.mean(0),
+      model_y.mean.mean(0) - data_y.mean.mean(0)};
+  if (rbm.options.centred()) {
+    // The gradient of the model written about the offsets, carried back to the plain parameters.
+    const at::Tensor& mu = rbm.visible_offset.lerp_(model_x.mean(0), kOffsetRate);
+    const at::Tensor& lambda = rbm.hidden_offset.lerp_(model_y.mean.mean(0), kOffsetRate);
+    for (auto& [scale, y, x] : gradient.weight) {
+      y = y - lambda;
+      x = x - mu;
+      gradient.visible_bias.addmv_(x.t(), y.mv(lambda), 1, -scale);
+      gradient.hidden_bias.addmv_(y.t(), x.mv(mu), 1, -scale);
+    }
+  }
+  return gradient;
+}
+
+} // namespace liestack::detail

@@ -1,0 +1,105 @@
+#include "liestack/nn/stack.h"
+
+#include "nn/initialize.h"
+
+#include <ranges>
+#include <span>
+
+namespace liestack {
+namespace {
+
+torch::Tensor through(std::span<const Dense> layers, torch::Tensor x) {
+  for (const Dense& layer : layers) {
+    x = layer->forward(x);
+  }
+  return x;
+}
+
+std::vector<Dense> encoders_of(const std::vector<AnyLayer>& layers) {
+  TORCH_CHECK(!layers.empty(), "layers is empty: a stack needs at least one");
+  std::vector<Dense> encoders;
+  encoders.reserve(layers.size());
+  for (const AnyLayer& layer : layers) {
+    encoders.push_back(layer->encoder());
+  }
+  return encoders;
+}
+
+} // namespace
+
+StackImpl::StackImpl(StackOptions options)
+    : Cloneable("liestack::Stack"), options_(std::move(options)) {
+  const std::vector<Dense>& all = layers();
+  TORCH_CHECK(!all.empty(), "layers is empty: a stack needs at least one");
+  for (size_t i = 1; i < all.size(); ++i) {
+    TORCH_CHECK(all[i]->inputs() == all[i - 1]->outputs(), "layer ", i + 1, " takes ",
+                all[i]->inputs(), " inputs, but layer ", i, " gives ", all[i - 1]->outputs());
+  }
+  TORCH_CHECK(kind() != StackKind::Autoencoder ||
+                  (all.size() % 2 == 0 && all.back()->outputs() == all.front()->inputs()),
+              "an autoencoder needs an even number of layers that end at the input's width ",
+              all.front()->inputs(), ", got ", all.size(), " that end at ", all.back()->outputs());
+  StackImpl::reset();
+}
+
+void StackImpl::reset() {
+  for (size_t i = 0; Dense& layer : options_.layers()) {
+    layer = register_module(std::to_string(i++), Dense(layer->describe()));
+  }
+}
+
+size_t StackImpl::depth() const {
+  switch (kind()) {
+  case StackKind::Classifier:
+    return layers().size() - 1;
+  case StackKind::Autoencoder:
+    return layers().size() / 2;
+  default:
+    return layers().size();
+  }
+}
+
+torch::Tensor StackImpl::forward(const torch::Tensor& input) const {
+  return through(layers(), input);
+}
+
+torch::Tensor StackImpl::encode(const torch::Tensor& input) const {
+  return through(std::span(layers()).first(depth()), input);
+}
+
+torch::Tensor StackImpl::decode(const torch::Tensor& code) const {
+  return through(std::span(layers()).subspan(depth()), code);
+}
+
+Stack make_encoder(const std::vector<AnyLayer>& layers) {
+  return Stack(StackOptions(encoders_of(layers), StackKind::Encoder));
+}
+
+Stack make_classifier(const std::vector<AnyLayer>& layers, int64_t classes,
+                      std::optional<bool> orthonormal_head) {
+  TORCH_CHECK(classes >= 2, "classes must be at least 2, got ", classes);
+  std::vector<Dense> dense = encoders_of(layers);
+  const bool orthonormal =
+      orthonormal_head.value_or(std::ranges::all_of(dense, [](const Dense& layer) {
+        return is_tagged_orthonormal(layer->weight) && layer->gain.defined();
+      }));
+  const int64_t width = dense.back()->outputs();
+  Dense head(DenseOptions(orthonormal ? detail::random_orthonormal(classes, width)
+                                      : torch::zeros({classes, width}),
+                          torch::zeros({classes}))
+                 .centre(torch::zeros({width}))
+                 .gain(torch::ones({classes})));
+  head->to(dense.back()->weight.device(), dense.back()->weight.scalar_type());
+  dense.push_back(head);
+  return Stack(StackOptions(dense, StackKind::Classifier));
+}
+
+Stack make_autoencoder(const std::vector<AnyLayer>& layers) {
+  std::vector<Dense> dense = encoders_of(layers);
+  for (const AnyLayer& layer : layers | std::views::reverse) {
+    dense.push_back(layer->decoder());
+  }
+  return Stack(StackOptions(dense, StackKind::Autoencoder));
+}
+
+} // namespace liestack
