@@ -1,0 +1,48 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <map>
+#include <string>
+
+namespace liestack::detail {
+
+using NamedTensors = std::map<std::string, at::Tensor>;
+
+/// The parameters and buffers of `module`, each name after `prefix`.
+inline NamedTensors tensors_of(const torch::nn::Module& module, const std::string& prefix = "") {
+  NamedTensors tensors;
+  for (const auto& dictionary : {module.named_parameters(), module.named_buffers()}) {
+    for (const auto& item : dictionary) {
+      if (item.value().defined()) {
+        tensors[prefix + item.key()] = item.value();
+      }
+    }
+  }
+  return tensors;
+}
+
+/// Copies into each of `targets` the tensor of its name in `saved`, converting float types. If
+/// names or shapes differ, it throws before any is written.
+inline void restore(const NamedTensors& targets, const NamedTensors& saved,
+                    std::string_view source) {
+  for (const auto& [name, tensor] : saved) {
+    TORCH_CHECK(targets.contains(name), source, " has a tensor \"", name,
+                "\" that this model lacks: it belongs to another model");
+  }
+  for (const auto& [name, target] : targets) {
+    const auto found = saved.find(name);
+    TORCH_CHECK(found != saved.end(), source, " has no tensor \"", name,
+                "\": it belongs to another model");
+    TORCH_CHECK(found->second.sizes() == target.sizes() &&
+                    at::canCast(found->second.scalar_type(), target.scalar_type()),
+                source, " holds \"", name, "\" as ", found->second.scalar_type(),
+                found->second.sizes(), ", but the model has ", target.scalar_type(),
+                target.sizes());
+  }
+  for (const auto& [name, target] : targets) {
+    target.detach().copy_(saved.at(name));
+  }
+}
+
+} // namespace liestack::detail

@@ -1,0 +1,187 @@
+#include "liestack/train/fine_tune.h"
+
+#include "liestack/train/evaluate.h"
+#include "nn/checks.h"
+#include "nn/initialize.h"
+#include "train/data.h"
+#include "train/fit.h"
+
+#include <span>
+
+namespace liestack {
+namespace {
+
+// Gains and biases are of order 1, the entries of an orthonormal weight of order 1 / √inputs.
+constexpr double kGainLrFactor = 5;
+
+constexpr Schedule kFineTuning{
+    .optimizer = OptimizerKind::Adam, .lr = 2e-3, .batch_size = 256, .epochs = 15};
+constexpr Schedule kHeadTraining{
+    .optimizer = OptimizerKind::Adam, .lr = 1e-2, .batch_size = 256, .epochs = 5};
+
+/// Layers to train by backpropagation, from `inputs` towards `targets`.
+struct Supervision {
+  std::string stage;
+  Schedule schedule;
+  std::span<const Dense> layers;
+  torch::Tensor inputs, targets;
+
+  /// The mean loss, given the last layer's pre-activation.
+  std::function<torch::Tensor(const torch::Tensor& output, const torch::Tensor& target)> loss;
+
+  /// The score of the rows at `indices`.
+  std::function<double(const torch::Tensor& indices)> score;
+};
+
+void check_options(const FineTuneOptions& options) {
+  for (const auto& [name, share] : {std::pair("dropout", options.dropout()),
+                                    std::pair("input_dropout", options.input_dropout()),
+                                    std::pair("label_smoothing", options.label_smoothing()),
+                                    std::pair("validation_split", options.validation_split())}) {
+    TORCH_CHECK(share >= 0 && share < 1, name, " must lie in [0, 1), got ", share);
+  }
+}
+
+// The indices of the rows to train on, and of those held out.
+std::pair<torch::Tensor, torch::Tensor> split_rows(const torch::Tensor& inputs,
+                                                   const FineTuneOptions& options) {
+  const int64_t rows = inputs.size(0);
+  const double share = options.validation_split();
+  const int64_t held = std::llround(share * static_cast<double>(rows));
+  TORCH_CHECK(share == 0 || (held > 0 && held < rows), "validation_split ", share, " of ", rows,
+              " rows leaves none to ", held == 0 ? "validate" : "train", " on");
+  const torch::Tensor order = Noise(options.train().seed()).permutation(rows).to(inputs.device());
+  return {order.slice(0, held), order.slice(0, 0, held)};
+}
+
+std::vector<detail::ParameterSet> parameter_sets(std::span<const Dense> layers) {
+  std::vector<detail::ParameterSet> sets{{{}, 1}, {{}, kGainLrFactor}};
+  for (const Dense& layer : layers) {
+    for (const torch::Tensor& parameter : layer->parameters()) {
+      sets[layer->gain.defined() && parameter.dim() == 1 ? 1 : 0].parameters.push_back(parameter);
+    }
+  }
+  return sets;
+}
+
+torch::Tensor output_with_dropout(const Stack& stack, std::span<const Dense> layers,
+                                  torch::Tensor x, const FineTuneOptions& options,
+                                  const Noise& noise) {
+  for (int64_t i = 0; const Dense& layer : layers) {
+    const bool first = layer.get() == stack->layers().front().get();
+    const double rate = first ? options.input_dropout() : options.dropout();
+    // A layer that inverts an activation would turn a dropped unit into a saturated one.
+    if (rate > 0 && layer->input_activation == Activation::Identity) {
+      x = x * noise.fork(i).dropout_mask_like(x, rate);
+    }
+    x = ++i == std::ssize(layers) ? layer->preactivation(x) : layer->forward(x);
+  }
+  return x;
+}
+
+// Centres a new head on its codes, and scales its logits to about unit spread.
+void calibrate_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& indices) {
+  constexpr int64_t kSample = 10000;
+  const Dense& head = stack->layers().back();
+  if (!head->centre.defined() || !head->gain.defined() || detail::is_set(head->centre) ||
+      detail::is_set(head->bias)) {
+    return;
+  }
+  const torch::Tensor codes =
+      map_rows(indices.slice(0, 0, kSample), [&](const torch::Tensor& some) {
+        return stack->encode(inputs.index_select(0, some));
+      });
+  const auto spread = codes.var(0, /*unbiased=*/false).mean().sqrt().item<double>();
+  head->centre.copy_(codes.mean(0));
+  head->gain.detach().fill_(spread > 0 ? 1 / spread : 1);
+}
+
+History backpropagate(const Stack& stack, const Supervision& job, const FineTuneOptions& options) {
+  const auto split = split_rows(job.inputs, options);
+  detail::Task task{.stage = job.stage,
+                    .sets = parameter_sets(job.layers),
+                    .schedule = job.schedule,
+                    .rows = split.first.size(0),
+                    .loss = [&](const torch::Tensor& batch, const Noise& noise) {
+                      const torch::Tensor indices = split.first.index_select(0, batch);
+                      const torch::Tensor x = job.inputs.index_select(0, indices);
+                      return job.loss(output_with_dropout(stack, job.layers, x, options, noise),
+                                      job.targets.index_select(0, indices));
+                    }};
+  if (split.second.size(0) > 0) {
+    task.validate = [&] { return job.score(split.second); };
+  }
+  detail::Fit fit(options.train(), detail::tensors_of(*stack));
+  if (!options.keep_orthonormal()) {
+    for (const Dense& layer : job.layers) {
+      untag_orthonormal(layer->weight);
+    }
+  }
+  fit.run(task);
+  return fit.history();
+}
+
+Supervision classification(const Stack& stack, const torch::Tensor& inputs,
+                           const torch::Tensor& labels, const FineTuneOptions& options) {
+  TORCH_CHECK(stack->kind() == StackKind::Classifier,
+              "training on labels needs a stack from make_classifier");
+  check_options(options);
+  const torch::Tensor rows = detail::checked_inputs(inputs, stack->layers().front());
+  const torch::Tensor classes =
+      detail::checked_labels(labels, rows.size(0), stack->layers().back());
+  calibrate_head(stack, rows, split_rows(rows, options).first);
+  return {"fine-tuning",
+          kFineTuning,
+          stack->layers(),
+          rows,
+          classes,
+          [smoothing = options.label_smoothing()](const auto& logits, const auto& target) {
+            return torch::cross_entropy_loss(logits, target, {}, at::Reduction::Mean, -1,
+                                             smoothing);
+          },
+          [=](const torch::Tensor& indices) {
+            return accuracy(stack, rows.index_select(0, indices), classes.index_select(0, indices));
+          }};
+}
+
+} // namespace
+
+History fine_tune(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& labels,
+                  const FineTuneOptions& options) {
+  return backpropagate(stack, classification(stack, inputs, labels, options), options);
+}
+
+History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& labels,
+                   const FineTuneOptions& options) {
+  Supervision job = classification(stack, inputs, labels, options);
+  job.stage = "head";
+  job.schedule = kHeadTraining;
+  job.layers = job.layers.last(1);
+  job.inputs = map_rows(job.inputs, [&](const torch::Tensor& rows) { return stack->encode(rows); });
+  return backpropagate(stack, job, options);
+}
+
+History fine_tune(const Stack& stack, const torch::Tensor& inputs, const FineTuneOptions& options) {
+  TORCH_CHECK(stack->kind() == StackKind::Autoencoder,
+              "fine-tuning without labels needs a stack from make_autoencoder");
+  check_options(options);
+  const torch::Tensor rows = detail::checked_inputs(inputs, stack->layers().front());
+  const Activation last = stack->layers().back()->activation;
+  if (last == Activation::Sigmoid) {
+    detail::check_range("an autoencoder that ends in a sigmoid", rows, 0, 1);
+  }
+  const auto loss = [last](const torch::Tensor& output, const torch::Tensor& target) {
+    const torch::Tensor total =
+        last == Activation::Sigmoid
+            ? torch::binary_cross_entropy_with_logits(output, target, {}, {}, at::Reduction::Sum)
+            : torch::mse_loss(activate(last, output), target, at::Reduction::Sum);
+    return total / target.size(0);
+  };
+  const auto score = [&](const torch::Tensor& indices) {
+    return squared_error(stack, rows.index_select(0, indices));
+  };
+  return backpropagate(
+      stack, {"fine-tuning", kFineTuning, stack->layers(), rows, rows, loss, score}, options);
+}
+
+} // namespace liestack

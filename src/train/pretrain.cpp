@@ -1,0 +1,58 @@
+#include "liestack/train/pretrain.h"
+
+#include "liestack/nn/stack.h"
+#include "liestack/train/evaluate.h"
+#include "train/data.h"
+#include "train/fit.h"
+
+#include <fmt/format.h>
+
+namespace liestack {
+namespace {
+
+detail::Task pretraining_task(const AnyLayer& layer, int64_t number, const torch::Tensor& codes) {
+  const std::string stage = fmt::format("layer {}", number);
+  try {
+    layer->prepare(codes);
+  } catch (const c10::Error& error) {
+    TORCH_CHECK(false, stage, ": ", error.msg());
+  }
+  return {.stage = stage,
+          .layer = number,
+          .sets = {{layer.module().parameters()}},
+          .schedule = layer->schedule(codes),
+          .rows = codes.size(0),
+          .loss =
+              [&](const torch::Tensor& indices, const Noise& noise) {
+                return layer->objective(codes.index_select(0, indices), noise);
+              },
+          .descend =
+              [&](const torch::Tensor& indices, double lr, int64_t step) {
+                return layer->descend(codes.index_select(0, indices), lr, step);
+              }};
+}
+
+} // namespace
+
+History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& inputs,
+                 const TrainOptions& options) {
+  // Stacking the layers checks their widths before any is trained.
+  torch::Tensor codes = detail::checked_inputs(inputs, make_encoder(layers)->layers().front());
+  detail::NamedTensors model;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    model.merge(detail::tensors_of(layers[i].module(), fmt::format("{}.", i)));
+  }
+
+  detail::Fit fit(options, std::move(model));
+  for (size_t i = 0; i < layers.size() && !fit.history().stopped; ++i) {
+    if (i > 0) {
+      const Dense encoder = layers[i - 1]->encoder();
+      codes = map_rows(codes, [&](const torch::Tensor& rows) { return encoder->forward(rows); });
+    }
+    fit.run(pretraining_task(layers[i], static_cast<int64_t>(i) + 1, codes));
+    layers[i]->calibrate(codes);
+  }
+  return fit.history();
+}
+
+} // namespace liestack
