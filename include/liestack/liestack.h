@@ -1,0 +1,25 @@
+#pragma once
+
+#include <liestack/io/atomic_write.h>
+#include <liestack/io/checkpoint.h>
+#include <liestack/io/torchscript.h>
+#include <liestack/nn/activation.h>
+#include <liestack/nn/dense.h>
+#include <liestack/nn/lie_autoencoder.h>
+#include <liestack/nn/noise.h>
+#include <liestack/nn/pretrainable.h>
+#include <liestack/nn/rbm.h>
+#include <liestack/nn/rbm_likelihood.h>
+#include <liestack/nn/sparse_autoencoder.h>
+#include <liestack/nn/stack.h>
+#include <liestack/optim/adam.h>
+#include <liestack/optim/sgd.h>
+#include <liestack/optim/stiefel_optimizer.h>
+#include <liestack/stiefel/geometry.h>
+#include <liestack/stiefel/low_rank.h>
+#include <liestack/stiefel/tag.h>
+#include <liestack/train/distributed.h>
+#include <liestack/train/evaluate.h>
+#include <liestack/train/fine_tune.h>
+#include <liestack/train/options.h>
+#include <liestack/train/pretrain.h>
