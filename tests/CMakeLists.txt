@@ -1,0 +1,2 @@
+find_package(Python3 COMPONENTS Interpreter)
+add_subdirectory(benchmarks)
