@@ -1,0 +1,25 @@
+# What the tests share with the program.
+add_library(mnist_data STATIC mnist/dataset.cpp mnist/idx.cpp)
+set_target_properties(mnist_data PROPERTIES UNITY_BUILD ON)
+target_include_directories(mnist_data PUBLIC mnist)
+target_link_libraries(mnist_data PRIVATE liestack::liestack liestack_fmt ZLIB::ZLIB)
+
+liestack_add_program(mnist
+  mnist/compare/compare.cpp mnist/compare/experiments.cpp mnist/compare/gallery.cpp
+  mnist/compare/html.cpp mnist/compare/report.cpp mnist/compare/results.cpp mnist/compare/study.cpp
+  mnist/compare/verdicts.cpp
+  mnist/autoencode.cpp mnist/cluster.cpp mnist/evaluate.cpp mnist/interrupt.cpp
+  mnist/main.cpp mnist/pictures.cpp mnist/pipeline.cpp mnist/progress.cpp mnist/recipes.cpp
+  mnist/run.cpp mnist/sample.cpp mnist/train.cpp)
+set_source_files_properties(mnist/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(mnist PRIVATE mnist_data CLI11::CLI11 indicators::indicators
+  nlohmann_json::nlohmann_json PNG::PNG $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
+
+add_custom_target(mnist-run
+  COMMAND mnist train --data "${LIESTACK_MNIST_DIR}" --out "${PROJECT_BINARY_DIR}/mnist-out" --resume
+  USES_TERMINAL VERBATIM)
+add_dependencies(mnist-run mnist-data)
+
+foreach(example IN ITEMS copy_task drop_in eigenvectors rbm)
+  liestack_add_program(${example} ${example}.cpp)
+endforeach()

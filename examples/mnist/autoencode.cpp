@@ -1,0 +1,56 @@
+#include "commands.h"
+#include "pictures.h"
+#include "run.h"
+
+#include <fmt/format.h>
+#include <liestack/liestack.h>
+
+namespace mnist {
+namespace {
+
+double pca_squared_error(const Dataset& data, int64_t components) {
+  const at::Tensor mean = data.train.images.mean(0);
+  const at::Tensor covariance = data.train.images.t().cov().to(at::kDouble);
+  const at::Tensor axes = std::get<1>(at::linalg_eigh(covariance)).slice(1, -components).to(mean);
+  const at::Tensor x = data.test.images - mean;
+  return (x.mm(axes).mm(axes.t()) - x).square().sum(1).mean().item<double>();
+}
+
+} // namespace
+
+void autoencode(const Settings& settings, const Places& places) {
+  const Run run("autoencode", settings, places);
+  if (run.already_finished()) {
+    return;
+  }
+  const Dataset& data = run.data();
+  const Layers layers = make_layers(settings, data.train.images, /*linear_code=*/true);
+  pretrain_layers(layers, data.train.images, settings, run.stages());
+  const liestack::Stack stack = liestack::make_autoencoder(layers);
+  const double before = liestack::squared_error(stack, data.test.images);
+  fine_tune_stack(stack, data.train, settings, run.stages());
+  if (!run.leads()) {
+    return;
+  }
+
+  const int64_t code_size = settings.layers.back();
+  const double after = liestack::squared_error(stack, data.test.images);
+  const double pca = pca_squared_error(data, code_size);
+  fmt::print(
+      "squared error per {} image: {:.3f} (before fine-tuning {:.3f}; PCA with {} components "
+      "{:.3f})\n",
+      data.test_name, after, before, code_size, pca);
+  liestack::export_torchscript(stack, run.file("model.pt"));
+  liestack::save_stack(stack, run.file("stack.pt"));
+  liestack::write_atomically(run.file("reconstructions.png"),
+                             draw_reconstructions(stack, data.test));
+  if (code_size == 2) {
+    liestack::write_atomically(run.file("map.png"),
+                               draw_map(stack->encode(data.test.images), data.test));
+  }
+  run.finish({{data.test_name + "_squared_error", after},
+              {data.test_name + "_squared_error_before_fine_tuning", before},
+              {"pca_squared_error", pca}});
+}
+
+} // namespace mnist

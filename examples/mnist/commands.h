@@ -1,0 +1,13 @@
+#pragma once
+
+#include "settings.h"
+
+namespace mnist {
+
+void train(const Settings& settings, const Places& places);
+void autoencode(const Settings& settings, const Places& places);
+void sample(const Settings& settings, const Places& places);
+void evaluate(const std::filesystem::path& model, const Places& places);
+void compare(bool quick, const Places& places);
+
+} // namespace mnist

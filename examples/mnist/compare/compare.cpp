@@ -1,0 +1,31 @@
+#include "commands.h"
+#include "compare/report.h"
+#include "run.h"
+
+#include <fmt/format.h>
+
+namespace mnist {
+
+void compare(bool quick, const Places& places) {
+  constexpr int64_t kQuickImages = 12'000;
+  Dataset data = load_dataset(places.data, usable_device(places.device));
+  if (quick) {
+    data.train = data.train.balanced_sample(std::min(kQuickImages, data.train.size()), 0);
+  }
+  TORCH_CHECK(data.train.images.size(1) >= 256, "compare needs images of at least 256 pixels, got ",
+              data.train.images.size(1));
+  const Json description{{"quick", quick}, {"data", fingerprint(data)}};
+  Study study{data, data.for_validation(), quick ? 1U : 3U,
+              Results(places.out, description, places.overwrite)};
+
+  for (const auto experiment :
+       {run_iteration_experiment, run_rule_experiment, run_label_experiment}) {
+    experiment(study);
+    study.results.write_csv();
+  }
+  fmt::print("drawing pictures\n");
+  liestack::write_atomically(places.out / "report.html", report(study, gallery(data)));
+  fmt::print("wrote {}\n", (places.out / "report.html").string());
+}
+
+} // namespace mnist

@@ -1,0 +1,29 @@
+#include "compare/html.h"
+#include "compare/report.h"
+#include "pictures.h"
+
+namespace mnist {
+
+std::string gallery(const Dataset& data) {
+  const auto trained = [&](const std::string& method, int64_t epochs) {
+    Settings settings = study_settings(method, 0);
+    settings.layers.resize(1);
+    settings.pretrain_epochs = epochs;
+    return pretrained_layers(settings, data);
+  };
+  std::string figures;
+  for (const std::string method : {"lie", "sae", "rbm-cd", "rbm-reba"}) {
+    const Layers layers = trained(method, 5);
+    figures += html::picture(title_of(method) + ": filters",
+                             draw_filters(layers.front()->encoder()->weight, data.test));
+    figures += html::picture(title_of(method) + ": images above their reconstructions",
+                             draw_reconstructions(liestack::make_autoencoder(layers), data.test));
+  }
+  for (const std::string method : {"rbm-cd", "rbm-pcd"}) {
+    figures += html::picture(title_of(method) + ": Gibbs samples, after 10 epochs",
+                             draw_samples(as_rbm(trained(method, 10).front()), data.train, 0));
+  }
+  return figures;
+}
+
+} // namespace mnist

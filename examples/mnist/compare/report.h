@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compare/study.h"
+
+namespace mnist {
+
+/// What the page calls a method of results.csv.
+std::string title_of(const std::string& method);
+
+/// The Lie paper's three claims, judged by fixed rules on the results.
+std::string verdicts(const Results& results);
+
+/// Filters, reconstructions and samples of freshly trained layers.
+std::string gallery(const Dataset& data);
+
+/// The page, with `pictures` at its end.
+std::string report(const Study& study, const std::string& pictures);
+
+} // namespace mnist

@@ -1,0 +1,78 @@
+#include "compare/study.h"
+
+#include <liestack/train/evaluate.h>
+
+#include <chrono>
+
+namespace mnist {
+
+double Study::tune(const std::string& experiment, const std::string& method, double start,
+                   const std::function<double(double)>& accuracy) {
+  constexpr int kMostMoves = 4;
+  const auto score = [&](double rate) {
+    const auto run = [&]() -> Metrics {
+      try {
+        return {{"validation", accuracy(rate)}};
+      } catch (const c10::Error& error) {
+        if (error.msg().find("NaN") == std::string::npos &&
+            error.msg().find("diverged") == std::string::npos) {
+          throw;
+        }
+        return {{"validation", 0}};
+      }
+    };
+    return results.obtain({"tuning " + experiment, method, rate, 0}, run).at("validation");
+  };
+  const double factor = score(3 * start) > score(start) ? 3 : 1.0 / 3;
+  double best = start;
+  for (int move = 0; move < kMostMoves && score(best * factor) > score(best); ++move) {
+    best *= factor;
+  }
+  return best;
+}
+
+Settings study_settings(const std::string& method, uint64_t seed) {
+  Settings settings;
+  settings.paper = method == "lie-paper";
+  settings.method = settings.paper ? "lie" : method;
+  settings.activation = method == "plain" ? "relu" : "sigmoid";
+  settings.free_head = true;
+  settings.seed = seed;
+  return settings;
+}
+
+liestack::TrainOptions quiet_stage(const std::string& /*stage*/) {
+  return {};
+}
+
+Layers pretrained_layers(const Settings& settings, const Dataset& data) {
+  Layers layers = make_layers(settings, data.train.images);
+  pretrain_layers(layers, data.train.images, settings, quiet_stage);
+  return layers;
+}
+
+double timed(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+Metrics classify(const Layers& layers, const Settings& settings, const Dataset& data) {
+  liestack::Stack stack = nullptr;
+  const auto percent = [&] {
+    return 100 * liestack::accuracy(stack, data.test.images, data.test.labels);
+  };
+  Metrics metrics;
+  metrics["seconds"] =
+      timed([&] { stack = make_headed_stack(layers, data, settings, quiet_stage); });
+  if (!layers.empty()) {
+    metrics["before"] = percent();
+  }
+  if (settings.epochs > 0) {
+    metrics["seconds"] += timed([&] { fine_tune_stack(stack, data.train, settings, quiet_stage); });
+    metrics["after"] = percent();
+  }
+  return metrics;
+}
+
+} // namespace mnist

@@ -1,0 +1,78 @@
+#include "dataset.h"
+
+#include "idx.h"
+
+#include <ATen/ops/tensor.h>
+#include <fmt/format.h>
+#include <liestack/nn/noise.h>
+
+namespace mnist {
+namespace {
+
+std::filesystem::path find_idx(const std::filesystem::path& directory, const std::string& stem,
+                               int dimensions) {
+  TORCH_CHECK(std::filesystem::is_directory(directory), "--data ", directory, " is not a folder");
+  for (const char* separator : {"-", "."}) {
+    for (const char* ending : {"", ".gz"}) {
+      auto path = directory / fmt::format("{}{}idx{}-ubyte{}", stem, separator, dimensions, ending);
+      if (std::filesystem::is_regular_file(path)) {
+        return path;
+      }
+    }
+  }
+  TORCH_CHECK(false, directory, " has no file ", stem, "-idx", dimensions,
+              "-ubyte, gzipped or not");
+}
+
+} // namespace
+
+int64_t Split::classes() const {
+  return labels.max().item<int64_t>() + 1;
+}
+
+Split Split::rows(int64_t begin, int64_t end) const {
+  return {images.slice(0, begin, end), labels.slice(0, begin, end), height, width};
+}
+
+Split Split::balanced_sample(int64_t count, uint64_t seed) const {
+  TORCH_CHECK(count <= size(), "--labels ", count, " is more than the ", size(),
+              " training images");
+  const at::Tensor order = liestack::Noise(seed).permutation(size());
+  const at::Tensor shuffled = labels.cpu().index_select(0, order);
+  std::vector<int64_t> seen(classes());
+  std::vector<int64_t> place_in_class(size());
+  for (int64_t i = 0; i < size(); ++i) {
+    place_in_class[i] = seen[shuffled.const_data_ptr<int64_t>()[i]]++;
+  }
+  const at::Tensor firsts = at::tensor(place_in_class).argsort(/*stable=*/true, 0, false);
+  const at::Tensor chosen = order.index_select(0, firsts.slice(0, 0, count)).to(labels.device());
+  return {images.index_select(0, chosen), labels.index_select(0, chosen), height, width};
+}
+
+Dataset Dataset::for_validation() const {
+  TORCH_CHECK(train.size() >= 6, "validation needs 6 training images, got ", train.size());
+  const int64_t kept = train.size() - (train.size() / 6);
+  return {train.rows(0, kept), train.rows(kept, train.size()), "validation"};
+}
+
+Split load_split(const std::filesystem::path& directory, const std::string& prefix,
+                 at::Device device) {
+  const auto images_path = find_idx(directory, prefix + "-images", 3);
+  const auto labels_path = find_idx(directory, prefix + "-labels", 1);
+  const at::Tensor images = read_idx(images_path, 3);
+  const at::Tensor labels = read_idx(labels_path, 1);
+  TORCH_CHECK(images.size(0) == labels.size(0), images_path, " has ", images.size(0),
+              " images, but ", labels_path, " has ", labels.size(0), " labels");
+  return {images.flatten(1).to(device, at::kFloat).div_(255), labels.to(device, at::kLong),
+          images.size(1), images.size(2)};
+}
+
+Dataset load_dataset(const std::filesystem::path& directory, at::Device device) {
+  Dataset data{load_split(directory, "train", device), load_split(directory, "t10k", device)};
+  TORCH_CHECK(data.train.height == data.test.height && data.train.width == data.test.width, "in ",
+              directory, " the train images are ", data.train.height, "×", data.train.width,
+              ", but the t10k images are ", data.test.height, "×", data.test.width);
+  return data;
+}
+
+} // namespace mnist

@@ -1,0 +1,81 @@
+#include "idx.h"
+
+#include <ATen/ops/from_blob.h>
+#include <zlib.h>
+
+#include <cstring>
+#include <memory>
+#include <vector>
+
+namespace mnist {
+namespace {
+
+constexpr int64_t kMostIdxBytes = int64_t{1} << 30;
+constexpr uint8_t kUnsignedByteType = 8;
+
+class IdxStream {
+ public:
+  // zlib passes a file that is not gzipped through as it is.
+  explicit IdxStream(const std::filesystem::path& path)
+      : path_(path), file_(gzopen(path.c_str(), "rb"), gzclose) {
+    TORCH_CHECK(file_ != nullptr, "cannot open ", path, ": ", std::strerror(errno));
+  }
+
+  // Up to `count` bytes. Memory grows with what the file holds, not with what its header claims.
+  std::vector<uint8_t> read(int64_t count) {
+    constexpr int64_t kPiece = 1 << 20;
+    std::vector<uint8_t> bytes;
+    for (int got = 1; got > 0 && std::ssize(bytes) < count;) {
+      const auto have = std::ssize(bytes);
+      bytes.resize(std::min(count, have + kPiece));
+      got = gzread(file_.get(), bytes.data() + have, bytes.size() - have);
+      int status = Z_OK;
+      gzerror(file_.get(), &status);
+      TORCH_CHECK(status == Z_OK, path_, " is ", status == Z_BUF_ERROR ? "cut short" : "damaged",
+                  ": its gzip data cannot be unpacked. Download it again");
+      bytes.resize(have + got);
+    }
+    return bytes;
+  }
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+};
+
+} // namespace
+
+at::Tensor read_idx(const std::filesystem::path& path, int dimensions) {
+  IdxStream stream(path);
+  const std::vector<uint8_t> magic = stream.read(4);
+  TORCH_CHECK(magic.size() == 4, path, " is empty or cut short. Download it again");
+  TORCH_CHECK(magic[0] == 0 && magic[1] == 0, path, " is not an IDX file",
+              std::ranges::count(magic, '<') > 0 ? " but a web page" : "", ". Download it again");
+  TORCH_CHECK(magic[2] == kUnsignedByteType, path, " holds IDX type ", int{magic[2]},
+              ", not unsigned bytes (type 8)");
+  TORCH_CHECK(magic[3] == dimensions, path, " has ", int{magic[3]}, " dimensions, not ", dimensions,
+              ". Are images and labels swapped?");
+
+  std::vector<int64_t> sizes;
+  double total = 1;
+  for (int i = 0; i < dimensions; ++i) {
+    const std::vector<uint8_t> field = stream.read(4);
+    TORCH_CHECK(field.size() == 4, path, " is cut short in its header. Download it again");
+    sizes.push_back((int64_t{field[0]} << 24) | (field[1] << 16) | (field[2] << 8) | field[3]);
+    total *= static_cast<double>(sizes.back());
+  }
+  TORCH_CHECK(total > 0, path, " holds no data: its header gives the shape ",
+              at::IntArrayRef(sizes));
+  TORCH_CHECK(total <= kMostIdxBytes, path, " claims the shape ", at::IntArrayRef(sizes),
+              ", which is past the limit of 1 GiB. Is its header damaged?");
+
+  const auto promised = static_cast<int64_t>(total);
+  std::vector<uint8_t> bytes = stream.read(promised + 1);
+  TORCH_CHECK(std::ssize(bytes) >= promised, path, " is cut short: it has ", bytes.size(),
+              " of the ", promised, " bytes that its header promises. Download it again");
+  TORCH_CHECK(std::ssize(bytes) == promised, path, " is longer than the shape ",
+              at::IntArrayRef(sizes), " in its header");
+  return at::from_blob(bytes.data(), sizes, at::kByte).clone();
+}
+
+} // namespace mnist

@@ -1,0 +1,180 @@
+#include "pipeline.h"
+
+#include "interrupt.h"
+
+#include <liestack/nn/lie_autoencoder.h>
+#include <liestack/nn/rbm.h>
+#include <liestack/nn/sparse_autoencoder.h>
+#include <liestack/stiefel/tag.h>
+#include <liestack/train/pretrain.h>
+#include <torch/utils.h>
+
+namespace mnist {
+namespace {
+
+using liestack::Activation;
+using liestack::RBMRule;
+
+RBMRule rule_of(const std::string& method, bool first_layer) {
+  if (method == "rbm-pcd") {
+    return RBMRule::PCD;
+  }
+  return method == "rbm-cd" || (method == "rbm-hybrid" && first_layer) ? RBMRule::CD
+                                                                       : RBMRule::REBA;
+}
+
+liestack::AnyLayer make_layer(const Settings& settings, int64_t inputs, int64_t width, bool first,
+                              bool linear) {
+  if (settings.is_rbm()) {
+    const RBMRule rule = rule_of(settings.method, first);
+    return liestack::RBM(
+        liestack::RBMOptions(inputs, width)
+            .rule(rule)
+            .k(settings.k)
+            .centred(rule == RBMRule::PCD)
+            .hidden_units(linear ? liestack::Units::Gaussian : liestack::Units::Bernoulli));
+  }
+  if (settings.method == "sae") {
+    return liestack::SparseAutoencoder(inputs, width);
+  }
+  return liestack::LieAutoencoder(
+      liestack::LieAutoencoderOptions(inputs, width)
+          .activation(linear ? Activation::Identity
+                             : liestack::activation_named(settings.activation))
+          .centred(!settings.paper)
+          .gain(!settings.paper));
+}
+
+liestack::Stack make_plain_network(const Settings& settings, int64_t inputs, int64_t classes) {
+  std::vector<liestack::Dense> layers;
+  const auto add = [&](int64_t width, Activation activation) {
+    const double spread = std::sqrt(2 / static_cast<double>(inputs));
+    layers.emplace_back(
+        liestack::DenseOptions(spread * torch::randn({width, inputs}), torch::zeros({width}))
+            .activation(activation));
+    inputs = width;
+  };
+  for (const int64_t width : settings.layers) {
+    add(width, liestack::activation_named(settings.activation));
+  }
+  add(classes, Activation::Identity);
+  return liestack::Stack(liestack::StackOptions(layers, liestack::StackKind::Classifier));
+}
+
+liestack::TrainOptions with_budget(liestack::TrainOptions options, const Settings& settings) {
+  if (settings.iterations) {
+    options.epochs(*settings.iterations).max_steps(settings.iterations).batch_size(settings.batch);
+  }
+  return options.seed(settings.seed);
+}
+
+void throw_if_stopped(const liestack::History& history) {
+  if (history.stopped) {
+    throw Interrupted();
+  }
+}
+
+Split labelled_part(const Split& train, const Settings& settings) {
+  return settings.labels > 0 ? train.balanced_sample(settings.labels, settings.seed) : train;
+}
+
+} // namespace
+
+void check_settings(const Settings& settings, const Dataset& data) {
+  TORCH_CHECK(!settings.paper || settings.is_orthonormal(),
+              "--paper is a form of --method lie or none, not of ", settings.method);
+  TORCH_CHECK(settings.k == 1 || settings.is_rbm(), "--k is for the rbm methods, not for ",
+              settings.method);
+  TORCH_CHECK(
+      settings.activation == "sigmoid" || settings.is_orthonormal() || settings.method == "plain",
+      "--method ", settings.method, " has sigmoid units, not --activation ", settings.activation);
+  TORCH_CHECK(settings.labels <= data.train.size(), "--labels ", settings.labels,
+              " is more than the ", data.train.size(), " training images");
+  int64_t inputs = data.train.images.size(1);
+  for (const int64_t width : settings.layers) {
+    TORCH_CHECK(width <= inputs || !settings.is_orthonormal(), "--layers has a layer of ", width,
+                " on ", inputs, " inputs, but a Lie layer cannot be wider than its input");
+    inputs = width;
+  }
+}
+
+Layers make_layers(const Settings& settings, const at::Tensor& images, bool linear_code) {
+  torch::manual_seed(settings.seed);
+  Layers layers;
+  int64_t inputs = images.size(1);
+  for (size_t i = 0; i < settings.layers.size() && settings.method != "plain"; ++i) {
+    const bool linear = linear_code && i + 1 == settings.layers.size();
+    layers.push_back(make_layer(settings, inputs, settings.layers[i], i == 0, linear));
+    layers.back().module().to(images.device());
+    inputs = settings.layers[i];
+  }
+  return layers;
+}
+
+void pretrain_layers(const Layers& layers, const at::Tensor& images, const Settings& settings,
+                     const StageOptions& stages) {
+  if (layers.empty()) {
+    return;
+  }
+  liestack::TrainOptions options = with_budget(
+      stages("pretraining").epochs(settings.pretrain_epochs).lr(settings.pretrain_lr), settings);
+  if (settings.paper) {
+    options.momentum(0);
+  }
+  if (!settings.is_pretrained()) {
+    options.epochs(0); // The random start still gets its centre and gain.
+  }
+  throw_if_stopped(liestack::pretrain(layers, images, options));
+}
+
+liestack::Stack make_headed_stack(const Layers& layers, const Dataset& data,
+                                  const Settings& settings, const StageOptions& stages) {
+  torch::manual_seed(settings.seed + 1);
+  const int64_t classes = std::max({data.train.classes(), data.test.classes(), int64_t{2}});
+  if (layers.empty()) {
+    liestack::Stack network = make_plain_network(settings, data.train.images.size(1), classes);
+    network->to(data.train.images.device());
+    return network;
+  }
+  liestack::Stack stack = liestack::make_classifier(
+      layers, classes, settings.free_head ? std::optional(false) : std::nullopt);
+  const Split labelled = labelled_part(data.train, settings);
+  constexpr int64_t kRowsForTheHead = 300'000;
+  const int64_t epochs = std::clamp<int64_t>(kRowsForTheHead / labelled.size(), 5, 50);
+  throw_if_stopped(liestack::train_head(stack, labelled.images, labelled.labels,
+                                        with_budget(stages("head").epochs(epochs), settings)));
+  return stack;
+}
+
+void fine_tune_stack(const liestack::Stack& stack, const Split& train, const Settings& settings,
+                     const StageOptions& stages) {
+  const liestack::TrainOptions schedule = stages("fine-tuning")
+                                              .epochs(settings.epochs)
+                                              .batch_size(settings.batch)
+                                              .lr(settings.lr)
+                                              .weight_decay(settings.weight_decay);
+  const auto options = liestack::FineTuneOptions(with_budget(schedule, settings))
+                           .dropout(settings.dropout)
+                           .input_dropout(settings.input_dropout)
+                           .label_smoothing(settings.label_smoothing);
+  const Split labelled = labelled_part(train, settings);
+  throw_if_stopped(stack->kind() == liestack::StackKind::Autoencoder
+                       ? liestack::fine_tune(stack, train.images, options)
+                       : liestack::fine_tune(stack, labelled.images, labelled.labels, options));
+}
+
+liestack::RBM as_rbm(const liestack::AnyLayer& layer) {
+  return std::dynamic_pointer_cast<liestack::RBMImpl>(layer.module().shared_from_this());
+}
+
+std::optional<double> worst_orthogonality_error(const liestack::Stack& stack) {
+  std::optional<double> worst;
+  for (const at::Tensor& parameter : stack->parameters()) {
+    if (liestack::is_tagged_orthonormal(parameter)) {
+      worst = std::max(worst.value_or(0), liestack::orthogonality_error(parameter));
+    }
+  }
+  return worst;
+}
+
+} // namespace mnist

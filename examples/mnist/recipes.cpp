@@ -1,0 +1,93 @@
+#include "recipes.h"
+
+#include <algorithm>
+
+namespace mnist {
+namespace {
+
+Settings method_defaults(const std::string& method) {
+  Settings settings;
+  settings.method = method;
+  settings.epochs = 20;
+  settings.lr = 4e-3;
+  settings.input_dropout = 0.1;
+  settings.label_smoothing = 0.1;
+  if (settings.is_rbm() || method == "sae") {
+    settings.layers = {500, 500};
+    settings.epochs = 25;
+    settings.lr = 3e-3;
+    settings.input_dropout = 0.2;
+    settings.dropout = 0.1;
+  } else if (method == "plain") {
+    settings.activation = "relu";
+  }
+  return settings;
+}
+
+Settings best_lie() {
+  Settings settings = method_defaults("lie");
+  settings.layers = {512, 256};
+  settings.activation = "relu";
+  settings.epochs = 100;
+  settings.batch = 512;
+  settings.input_dropout = 0.25;
+  settings.dropout = 0.1;
+  return settings;
+}
+
+Settings best_rbm() {
+  Settings settings = method_defaults("rbm-cd");
+  settings.layers = {1000, 1000};
+  settings.pretrain_epochs = 20;
+  settings.epochs = 80;
+  settings.input_dropout = 0.3;
+  settings.dropout = 0.3;
+  return settings;
+}
+
+} // namespace
+
+Settings train_defaults(const std::string& recipe, const std::string& method, int64_t labels) {
+  Settings settings = recipe == "best-lie"   ? best_lie()
+                      : recipe == "best-rbm" ? best_rbm()
+                                             : method_defaults(method.empty() ? "lie" : method);
+  settings.labels = labels;
+  if (labels > 0) {
+    // Few labels make short epochs, so there must be more of them.
+    constexpr int64_t kLeastSteps = 1000;
+    settings.batch = 100;
+    settings.epochs =
+        std::max(settings.epochs, kLeastSteps / (((labels - 1) / settings.batch) + 1));
+  }
+  return settings;
+}
+
+Settings autoencode_defaults(const std::string& recipe, const std::string& method) {
+  Settings settings;
+  settings.method = method.empty() ? "rbm-cd" : method;
+  settings.layers = {500, 250, 30};
+  settings.pretrain_epochs = 5;
+  settings.epochs = 10;
+  settings.batch = 128;
+  if (recipe == "best") {
+    settings.layers = {1000, 500, 250, 30};
+    settings.pretrain_epochs = 10;
+    settings.epochs = 50;
+  }
+  return settings;
+}
+
+Settings sample_defaults(const std::string& recipe, const std::string& method) {
+  Settings settings;
+  settings.method = method.empty() ? "rbm-pcd" : method;
+  settings.layers = {500};
+  settings.pretrain_epochs = 20;
+  if (recipe == "best") {
+    settings.pretrain_epochs = 100;
+    settings.k = 3;
+    settings.ais_steps = 50000;
+  }
+  return settings;
+}
+
+} // namespace mnist

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "settings.h"
+
+/// The settings that each command starts from. All were chosen with --validate.
+namespace mnist {
+
+/// `recipe` and `method` may be empty. `labels` is 0 for all.
+Settings train_defaults(const std::string& recipe, const std::string& method, int64_t labels);
+Settings autoencode_defaults(const std::string& recipe, const std::string& method);
+Settings sample_defaults(const std::string& recipe, const std::string& method);
+
+} // namespace mnist

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mnist {
+
+/// What decides a run's result. An unset number is left to the library.
+struct Settings {
+  std::string method = "lie";
+  std::vector<int64_t> layers{256, 128};
+  std::string activation = "sigmoid";
+  bool paper = false;
+  int64_t k = 1;
+
+  std::optional<int64_t> pretrain_epochs;
+  std::optional<double> pretrain_lr;
+
+  int64_t epochs = 15;
+  int64_t batch = 256;
+  double lr = 2e-3;
+  double weight_decay = 0;
+  double dropout = 0;
+  double input_dropout = 0;
+  double label_smoothing = 0;
+
+  /// How many labels to use; 0 for all.
+  int64_t labels = 0;
+  int64_t ais_steps = 10000;
+  uint64_t seed = 0;
+  bool validate = false;
+
+  /// For `compare`: every stage takes this many steps, in batches of `batch`.
+  std::optional<int64_t> iterations;
+
+  /// For `compare`: the softmax is unconstrained, whatever lies below it.
+  bool free_head = false;
+
+  [[nodiscard]] bool is_rbm() const { return method.starts_with("rbm"); }
+  [[nodiscard]] bool is_orthonormal() const { return method == "lie" || method == "none"; }
+  [[nodiscard]] bool is_pretrained() const { return method != "none" && method != "plain"; }
+};
+
+/// Where a run reads, writes and computes.
+struct Places {
+  std::filesystem::path data, out;
+  std::string device = "cpu";
+  bool resume = false;
+  bool overwrite = false;
+};
+
+} // namespace mnist
