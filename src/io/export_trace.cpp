@@ -112,7 +112,11 @@ void export_torchscript(torch::nn::Module& module, const Forward& forward,
   const int64_t rows = example.size(0);
   for (const int64_t size : {rows, (2 * rows) + 1}) {
     const torch::Tensor order = torch::arange(size, example.options().dtype(torch::kLong)).flip(0);
-    const std::string fault = difference(loaded, forward, example.index_select(0, order % rows));
+    torch::Tensor input = example.index_select(0, order % rows);
+    if (size != rows && input.is_floating_point()) {
+      input.mul_(0.75); // Other values too, to catch one that the trace has fixed.
+    }
+    const std::string fault = difference(loaded, forward, input);
     TORCH_CHECK(fault.empty(), "the trace does not match the module at batch size ", size, ": ",
                 fault,
                 ". A trace fixes sizes, branches and values that C++ reads as numbers: "

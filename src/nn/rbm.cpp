@@ -9,6 +9,20 @@
 #include <cmath>
 
 namespace liestack {
+namespace {
+
+// The largest eigenvalue of mean xxᵀ, roughly: by power iteration on some of the rows.
+double largest_second_moment(const torch::Tensor& inputs) {
+  const int64_t count = inputs.size(0);
+  const torch::Tensor rows = inputs.slice(0, 0, count, 1 + (count / 2000)).to(torch::kDouble);
+  torch::Tensor direction = Noise(0).normal_like(rows[0]);
+  for (int i = 0; i < 20; ++i) {
+    direction = rows.t().mv(rows.mv(direction / direction.norm().clamp_min(1e-300))) / rows.size(0);
+  }
+  return direction.norm().item<double>();
+}
+
+} // namespace
 
 RBMImpl::RBMImpl(const RBMOptions& options) : Cloneable("liestack::RBM"), options(options) {
   RBMImpl::reset();
@@ -22,6 +36,10 @@ void RBMImpl::reset() {
   TORCH_CHECK(persistent || !options.centred(), "centred(true) needs rule(RBMRule::PCD)");
   TORCH_CHECK(!persistent || states() == States::Sampled,
               "persistent chains must sample both sides: leave states unset with PCD");
+  TORCH_CHECK(
+      !persistent || options.visible_units() != Units::Gaussian ||
+          options.hidden_units() != Units::Gaussian,
+      "with Gaussian units on both sides, persistent chains grow without bound: use CD or REBA");
   if (states() == States::Sampled) {
     detail::check_stochastic(options, "sampling");
   }
@@ -150,26 +168,29 @@ void RBMImpl::prepare(const torch::Tensor& inputs) {
     return;
   }
   const torch::NoGradGuard no_grad;
+  const torch::Tensor mean = inputs.mean(0);
   visible_bias.copy_(options.visible_units() == Units::Bernoulli ? detail::log_odds_of_mean(inputs)
-                                                                 : inputs.mean(0));
+                     : options.visible_units() == Units::Tanh    ? mean.clamp(-0.95, 0.95).atanh()
+                                                                 : mean);
   if (options.centred()) {
-    visible_offset.copy_(inputs.mean(0));
+    visible_offset.copy_(mean);
   }
 }
 
 Schedule RBMImpl::schedule(const torch::Tensor& inputs) const {
-  // REBA's slopes shrink a sigmoid's gradient several times.
-  const bool sigmoid =
-      options.visible_units() == Units::Bernoulli && options.hidden_units() == Units::Bernoulli;
-  double lr = options.rule() == RBMRule::PCD ? 0.02 : 0.05;
-  if (sigmoid && options.rule() == RBMRule::REBA) {
-    lr = 0.3;
-  } else if (!sigmoid) {
-    // Nothing bounds the other units, so the rate must stay below the inverse of the data's energy.
-    const double energy = (inputs.var(0, false) + inputs.mean(0).square()).sum().item<double>();
-    lr = std::min(0.01, 0.2 / energy);
+  const RBMRule rule = options.rule();
+  const bool sigmoid_visible = options.visible_units() == Units::Bernoulli;
+  double lr = rule == RBMRule::PCD ? 0.02 : 0.05;
+  if (!sigmoid_visible || options.hidden_units() != Units::Bernoulli) {
+    // Nothing bounds the other units, so the data's strongest direction limits the rate. Persistent
+    // chains through Gaussian hidden units need a slower model still.
+    const bool fragile = rule == RBMRule::PCD && options.hidden_units() == Units::Gaussian;
+    lr = std::min(0.02, (fragile ? 0.04 : 0.3) / largest_second_moment(inputs));
   }
-  return {.lr = lr, .weight_decay = options.rule() == RBMRule::REBA ? 0 : 1e-4};
+  if (rule == RBMRule::REBA && sigmoid_visible) {
+    lr *= 6; // The sigmoid's slope shrinks the gradient by about that much.
+  }
+  return {.lr = lr, .weight_decay = rule == RBMRule::CD ? 1e-4 : 0};
 }
 
 Dense RBMImpl::encoder() const {

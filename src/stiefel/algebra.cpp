@@ -1,8 +1,11 @@
 #include "stiefel/algebra.h"
 
 #include "stiefel/fused.h"
+#include "stiefel/matrices.h"
+#include "stiefel/small_product.h"
 #include "support/vectorize.h"
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty_strided.h>
@@ -32,31 +35,34 @@ bool Algebra::fuses(const at::Tensor& tensor, const at::Tensor& other) const {
          tensor.sizes() == other.sizes() && tensor.strides() == other.strides();
 }
 
+bool Algebra::fuses_by_matrix(const at::Tensor& x) const {
+  return fuses(x) && (x.dim() == 2 || x.stride(0) == x.size(1) * x.size(2));
+}
+
 at::Tensor Algebra::scratch(at::IntArrayRef sizes, at::IntArrayRef strides,
-                            const at::Tensor& like) {
+                            const at::TensorOptions& options) {
   // Other devices have caching allocators; on the CPU, fresh pages cost as much as a product.
-  if (!like.is_cpu()) {
-    return at::empty_strided(sizes, strides, like.options());
+  if (!options.device().is_cpu()) {
+    return at::empty_strided(sizes, strides, options);
   }
   const auto idle = std::ranges::find_if(pool_, [&](const at::Tensor& held) {
     return held.use_count() == 1 && held.storage().use_count() == 1 && held.sizes() == sizes &&
-           held.strides() == strides && held.dtype() == like.dtype();
+           held.strides() == strides && held.dtype() == options.dtype();
   });
-  return idle != pool_.end()
-             ? *idle
-             : pool_.emplace_back(at::empty_strided(sizes, strides, like.options()));
+  return idle != pool_.end() ? *idle
+                             : pool_.emplace_back(at::empty_strided(sizes, strides, options));
 }
 
 at::Tensor Algebra::scratch_like(const at::Tensor& like) {
   return like.is_non_overlapping_and_dense()
-             ? scratch(like.sizes(), like.strides(), like)
-             : scratch(like.sizes(), c10::contiguous_strides(like.sizes()), like);
+             ? scratch(like.sizes(), like.strides(), like.options())
+             : scratch(like.sizes(), c10::contiguous_strides(like.sizes()), like.options());
 }
 
 at::Tensor Algebra::scratch_for(const Product& product) {
   at::DimVector sizes(product.left.sizes());
   sizes.back() = product.right.size(-1);
-  return scratch(sizes, c10::contiguous_strides(sizes), product.left);
+  return scratch(sizes, c10::contiguous_strides(sizes), product.left.options());
 }
 
 at::Tensor Algebra::sum(std::initializer_list<Term> terms, double identity) {
@@ -86,14 +92,16 @@ at::Tensor Algebra::product(const Product& product) {
   return out;
 }
 
-void Algebra::add_product(const at::Tensor& out, const Product& product, double keep) {
+void Algebra::add_product(const at::Tensor& out, const Product& product, double keep) const {
   if (out.dim() == 2) {
     out.addmm_(product.left, product.right, keep, product.weight);
-  } else if (out.is_contiguous()) {
-    out.baddbmm_(product.left, product.right, keep, product.weight);
-  } else {
+  } else if (!out.is_contiguous() && out.mT().is_contiguous()) {
     // The BLAS takes a whole batch only if its result is contiguous.
-    out.mT().baddbmm_(product.right.mT(), product.left.mT(), keep, product.weight);
+    add_product(out.mT(), {product.weight, product.right.mT(), product.left.mT()}, keep);
+  } else if (fuse_ && out.is_contiguous() && fused::are_small_products(out, product)) {
+    fused::add_small_products(out, product, keep);
+  } else {
+    out.baddbmm_(product.left, product.right, keep, product.weight);
   }
 }
 
@@ -123,6 +131,27 @@ at::Tensor Algebra::mirrored(Symmetry symmetry, std::initializer_list<Product> p
   return out;
 }
 
+at::Tensor Algebra::gram_less_identity(const at::Tensor& x) {
+  constexpr int64_t kLongestPlainSum = 64;
+  // Off the diagonal, only a very long sum matters, or a thin one, which the BLAS does not split.
+  const bool long_sums =
+      x.size(-2) > std::min<int64_t>(8192, 64 * std::max<int64_t>(x.size(-1), 4));
+  if (long_sums && x.scalar_type() != double_type(x)) {
+    const at::Tensor exact = scratch(x.sizes(), at::infer_dense_strides(x.sizes(), x.strides()),
+                                     x.options().dtype(double_type(x)));
+    return gram_less_identity(exact.copy_(x)).to(x.dtype());
+  }
+  at::Tensor gram = mirrored(Symmetry::Hermitian, {{1, x.mH(), x}});
+  if (x.size(-2) <= kLongestPlainSum) {
+    assign(gram, {{1, gram}}, -1);
+  } else if (fuses_by_matrix(x)) {
+    fused::set_squared_lengths_less_one(gram, x);
+  } else {
+    gram.diagonal(0, -2, -1).copy_(x.abs().square().sum(-2, false, at::kDouble) - 1);
+  }
+  return gram;
+}
+
 at::Tensor Algebra::adjoint(const at::Tensor& square) {
   if (!fuses(square)) {
     return square.mH();
@@ -147,7 +176,7 @@ Measurement Algebra::squared_norm(const at::Tensor& tensor) const {
 }
 
 Measurement Algebra::probe_drift(const at::Tensor& x) const {
-  if (fuses(x) && (x.dim() == 2 || x.stride(0) == x.size(1) * x.size(2))) {
+  if (fuses_by_matrix(x)) {
     return Measurement(fused::probe_drift(x));
   }
   const auto real = x.options().dtype(c10::toRealValueType(x.scalar_type()));

@@ -52,10 +52,13 @@ class Algebra {
   at::Tensor product(const Product& product);
 
   /// out = keep · out + product
-  static void add_product(const at::Tensor& out, const Product& product, double keep = 1);
+  void add_product(const at::Tensor& out, const Product& product, double keep = 1) const;
 
   /// Σ products, which the caller knows to have `symmetry`: about half is computed.
   at::Tensor mirrored(Symmetry symmetry, std::initializer_list<Product> products);
+
+  /// xᴴx − I. Its rounding becomes the weight's drift, so long sums are taken in double precision.
+  at::Tensor gram_less_identity(const at::Tensor& x);
 
   /// The conjugate transpose of a square matrix, laid out for `sum`.
   at::Tensor adjoint(const at::Tensor& square);
@@ -70,7 +73,9 @@ class Algebra {
   [[nodiscard]] Measurement probe_drift(const at::Tensor& x) const;
 
  private:
-  at::Tensor scratch(at::IntArrayRef sizes, at::IntArrayRef strides, const at::Tensor& like);
+  [[nodiscard]] bool fuses_by_matrix(const at::Tensor& x) const;
+  at::Tensor scratch(at::IntArrayRef sizes, at::IntArrayRef strides,
+                     const at::TensorOptions& options);
   at::Tensor scratch_for(const Product& product);
 
   bool fuse_;

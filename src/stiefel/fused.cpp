@@ -1,16 +1,18 @@
 #include "stiefel/fused.h"
 
+#include "stiefel/transpose.h"
 #include "support/vectorize.h"
 
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
 namespace liestack::detail::fused {
 namespace {
 
-constexpr int64_t kTile = 8;
+constexpr int64_t kTile = 16;
 
 int64_t matrix_count(const at::Tensor& matrices) {
   return matrices.dim() == 2 ? 1 : matrices.size(0);
@@ -22,28 +24,49 @@ double worse(double a, double b) {
 }
 
 template <typename T> T dot(const T* a, const T* b, int64_t size) {
+  using Vector [[gnu::vector_size(32)]] = T;
+  constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
+  const auto add_product = [&](Vector& sum, int64_t i) {
+    Vector left;
+    Vector right;
+    std::memcpy(&left, a + i, sizeof(Vector));
+    std::memcpy(&right, b + i, sizeof(Vector));
+    sum += left * right;
+  };
   // Several running sums, because one would wait for each addition in turn.
-  constexpr int64_t kLanes = 32;
-  T total = 0;
-  int64_t done = 0;
-  if (size >= 4 * kLanes) {
-    std::array<T, kLanes> lanes{};
-    for (; done + kLanes <= size; done += kLanes) {
-#pragma omp simd
-      for (int64_t i = 0; i < kLanes; ++i) {
-        lanes[i] += a[done + i] * b[done + i];
-      }
-    }
-#pragma omp simd reduction(+ : total)
-    for (int64_t i = 0; i < kLanes; ++i) {
-      total += lanes[i];
+  Vector sums[4] = {};
+  int64_t i = 0;
+  for (; i + (4 * kLanes) <= size; i += 4 * kLanes) {
+    for (int64_t k = 0; k < 4; ++k) {
+      add_product(sums[k], i + (k * kLanes));
     }
   }
-#pragma omp simd reduction(+ : total)
-  for (int64_t i = done; i < size; ++i) {
+  for (; i + kLanes <= size; i += kLanes) {
+    add_product(sums[0], i);
+  }
+  const Vector lanes = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  T total = 0;
+  for (int64_t k = 0; k < kLanes; k += 4) {
+    total += (lanes[k] + lanes[k + 1]) + (lanes[k + 2] + lanes[k + 3]);
+  }
+  for (; i < size; ++i) {
     total += a[i] * b[i];
   }
   return total;
+}
+
+// The same for a long sum, whose pieces add up in double precision.
+template <typename T> double long_dot(const T* a, const T* b, int64_t size) {
+  constexpr int64_t kPiece = 1024;
+  double total = 0;
+  for (int64_t i = 0; i < size; i += kPiece) {
+    total += dot(a + i, b + i, std::min(kPiece, size - i));
+  }
+  return total;
+}
+
+bool is_stored_by_rows(const at::Tensor& x) {
+  return x.stride(-2) != 1 && x.size(-1) > 1;
 }
 
 template <typename T> void add_scaled(T* out, T weight, const T* in, int64_t size) {
@@ -53,42 +76,25 @@ template <typename T> void add_scaled(T* out, T weight, const T* in, int64_t siz
   }
 }
 
-// out(i, j) = sign · in(j, i) for the rows from `top` and the columns from `left`, tile by tile.
+// max |xᵀx·v − v| for one m×n matrix.
 template <typename T>
-void transpose_band(T* out, const T* in, T sign, int64_t side, int64_t top, int64_t left) {
-  const int64_t bottom = std::min(side, top + kTile);
-  for (int64_t j = left; j < side; ++j) {
-    if (bottom == top + kTile) {
-      for (int64_t i = 0; i < kTile; ++i) {
-        out[((top + i) * side) + j] = sign * in[(j * side) + top + i];
-      }
-    } else {
-      for (int64_t i = top; i < bottom; ++i) {
-        out[(i * side) + j] = sign * in[(j * side) + i];
-      }
-    }
-  }
-}
-
-// max |xᵀx·v − v| for one m×n matrix, stored by rows or by columns. `work` holds m + n numbers.
-template <typename T>
-double probe_matrix(const T* x, int64_t m, int64_t n, bool by_rows, const T* v, T* work) {
-  T* result = work;
-  T* image = work + n;
-  std::fill_n(work, m + n, T{0});
+double probe_matrix(const T* x, int64_t m, int64_t n, bool by_rows, const T* v) {
+  std::vector<double> result(n);
   if (by_rows) {
-    for (int64_t i = 0; i < m; ++i) {
-      image[i] = dot(x + (i * n), v, n);
-    }
-    for (int64_t i = 0; i < m; ++i) {
-      add_scaled(result, image[i], x + (i * n), n);
+    for (const T* row = x; row < x + (m * n); row += n) {
+      const T image = dot(row, v, n);
+#pragma omp simd
+      for (int64_t j = 0; j < n; ++j) {
+        result[j] += image * row[j];
+      }
     }
   } else {
+    std::vector<T> image(m);
     for (int64_t j = 0; j < n; ++j) {
-      add_scaled(image, v[j], x + (j * m), m);
+      add_scaled(image.data(), v[j], x + (j * m), m);
     }
     for (int64_t j = 0; j < n; ++j) {
-      result[j] = dot(x + (j * m), image, m);
+      result[j] = long_dot(x + (j * m), image.data(), m);
     }
   }
   double worst = 0;
@@ -122,7 +128,8 @@ void assign(const at::Tensor& out, std::span<const Term> terms, double identity)
     });
     if (identity != 0) {
       const int64_t side = out.size(-1);
-      for (int64_t start = 0; start < out.numel(); start += side * side) {
+      const int64_t size = out.numel();
+      for (int64_t start = 0; start < size; start += side * side) {
         for (int64_t i = 0; i < side; ++i) {
           result[start + (i * (side + 1))] += static_cast<T>(identity);
         }
@@ -139,7 +146,9 @@ void transpose(const at::Tensor& out, const at::Tensor& square) {
     const T* source = square.const_data_ptr<T>();
     for_each_item(matrix_count(out) * bands, kTile * side, [&](int64_t item) {
       const int64_t start = item / bands * side * side;
-      transpose_band(result + start, source + start, T{1}, side, item % bands * kTile, 0);
+      const int64_t top = item % bands * kTile;
+      transpose_panel(result + start + (top * side), side, source + start + top, side, side,
+                      std::min(kTile, side - top));
     });
   });
 }
@@ -159,7 +168,38 @@ void mirror_lower_triangle(const at::Tensor& square, Symmetry symmetry) {
           data[(i * side) + j] = sign * data[(j * side) + i];
         }
       }
-      transpose_band(data, data, sign, side, top, bottom);
+      transpose_panel(data + (top * side) + bottom, side, data + (bottom * side) + top, side,
+                      side - bottom, bottom - top, sign);
+    });
+  });
+}
+
+void set_squared_lengths_less_one(const at::Tensor& gram, const at::Tensor& x) {
+  with_element_type(x, [&]<typename T>(T) {
+    constexpr int64_t kBand = 32;
+    const int64_t m = x.size(-2);
+    const int64_t n = x.size(-1);
+    const int64_t bands = (n + kBand - 1) / kBand;
+    const bool by_rows = is_stored_by_rows(x);
+    const T* data = x.const_data_ptr<T>();
+    T* grams = gram.data_ptr<T>();
+    for_each_item(matrix_count(x) * bands, m * kBand, [&](int64_t item) {
+      const T* matrix = data + (item / bands * m * n);
+      const int64_t first = item % bands * kBand;
+      const int64_t width = std::min(kBand, n - first);
+      std::array<double, kBand> sums{};
+      for (int64_t i = 0; by_rows && i < m; ++i) {
+        const T* row = matrix + (i * n) + first;
+#pragma omp simd
+        for (int64_t j = 0; j < width; ++j) {
+          sums[j] += row[j] * row[j];
+        }
+      }
+      for (int64_t j = first; j < first + width; ++j) {
+        const double sum =
+            by_rows ? sums[j - first] : long_dot(matrix + (j * m), matrix + (j * m), m);
+        grams[(item / bands * n * n) + (j * (n + 1))] = static_cast<T>(sum - 1);
+      }
     });
   });
 }
@@ -207,7 +247,7 @@ double probe_drift(const at::Tensor& x) {
     const int64_t m = x.size(-2);
     const int64_t n = x.size(-1);
     const int64_t count = matrix_count(x);
-    const bool by_rows = x.stride(-2) != 1 && n > 1;
+    const bool by_rows = is_stored_by_rows(x);
     const T* data = x.const_data_ptr<T>();
     std::vector<T> v(n);
     for (int64_t j = 0; j < n; ++j) {
@@ -215,10 +255,9 @@ double probe_drift(const at::Tensor& x) {
       const double fraction = turns - std::floor(turns);
       v[j] = static_cast<T>(fraction < 0.5 ? fraction - 1.5 : fraction);
     }
-    std::vector<T> work(count * (m + n));
     std::vector<double> drifts(count);
     for_each_item(count, m * n, [&](int64_t i) {
-      drifts[i] = probe_matrix(data + (i * m * n), m, n, by_rows, v.data(), &work[i * (m + n)]);
+      drifts[i] = probe_matrix(data + (i * m * n), m, n, by_rows, v.data());
     });
     return std::accumulate(drifts.begin(), drifts.end(), 0.0, worse);
   });

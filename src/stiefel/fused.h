@@ -15,6 +15,7 @@ constexpr double kProbeStride = 0.6180339887498949;
 void assign(const at::Tensor& out, std::span<const Term> terms, double identity);
 void transpose(const at::Tensor& out, const at::Tensor& square);
 void mirror_lower_triangle(const at::Tensor& square, Symmetry symmetry);
+void set_squared_lengths_less_one(const at::Tensor& gram, const at::Tensor& x);
 double norm_bound(const at::Tensor& hermitian);
 double squared_norm(const at::Tensor& tensor);
 double probe_drift(const at::Tensor& x);

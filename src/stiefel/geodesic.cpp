@@ -2,8 +2,9 @@
 
 #include "stiefel/matrices.h"
 
+#include <ATen/Parallel.h>
+
 #include <cmath>
-#include <numbers>
 #include <vector>
 
 namespace liestack::detail {
@@ -34,63 +35,88 @@ class Geodesic {
   Geodesic(Algebra& algebra, Move move) : algebra_(algebra), move_(std::move(move)) { measure(); }
 
   void list_measurements(std::vector<Measurement*>& list) {
-    list.insert(list.end(), {&normal_, &squared_speed_});
+    list.insert(list.end(), {&normal_, &half_squared_speed_});
   }
 
   void finish() {
     if (normal_.value() > kLongestSeries) {
       remove_normal_part();
     }
-    // The generator's norm exceeds the speed by at most √2, and not at all for a square x.
-    const double norm = std::sqrt(squared_speed_.value()) * (square() ? 1 : std::numbers::sqrt2);
+    // For a tall X, T₂ gives the norm of the velocity, and the generator's is at most √2 times it.
+    const double norm = std::sqrt(half_squared_speed_.value() * (nearly_square() ? 2 : 4));
     if (!(norm <= kLongestSeries && normal_.value() <= kLongestSeries)) {
       follow_long_geodesic(move_);
       return;
     }
     const int order = series_order(norm, move_.x.scalar_type());
-    const at::Tensor change = square() ? square_change(order) : tall_change(order);
-    algebra_.assign(move_.x, {{1, move_.x}, {1, change}});
+    add_to_x(nearly_square() ? square_change(order) : tall_change(order));
     if (normal_.value() + (2 * norm) > kSelfCorrecting) {
       remove_drift();
     }
   }
 
  private:
-  [[nodiscard]] bool square() const { return move_.x.size(-2) == move_.x.size(-1); }
-
-  at::Tensor gram(const at::Tensor& x) {
-    return algebra_.mirrored(Symmetry::Hermitian, {{1, x.mH(), x}});
-  }
+  // Up to here the m×m generator takes fewer products than the n×n series.
+  [[nodiscard]] bool nearly_square() const { return 3 * move_.x.size(-2) <= 4 * move_.x.size(-1); }
 
   void measure() {
+    if (nearly_square()) {
+      measure_square();
+    } else {
+      measure_tall();
+    }
+    half_squared_speed_ = algebra_.norm_bound(t2_);
+  }
+
+  // A = DXᴴ − XDᴴ. For a projection, D is first replaced by (I − XXᴴ/2) D.
+  void measure_square() {
+    auto [x, direction, scale, velocity] = move_;
+    if (velocity == Velocity::Projection && x.size(-2) == x.size(-1)) {
+      scale /= 2;
+    } else if (velocity == Velocity::Projection) {
+      direction = algebra_.sum({{1, move_.direction}});
+      algebra_.add_product(direction, {-0.5, x, algebra_.product({1, x.mH(), move_.direction})});
+    }
+    const at::Tensor half = algebra_.product({scale, direction, x.mH()});
+    a_ = algebra_.sum({{1, half}, {-1, algebra_.adjoint(half)}});
+    t2_ = algebra_.mirrored(Symmetry::Hermitian, {{0.5, a_, a_}});
+  }
+
+  // X' − X = (exp(A) − I) X, by Horner's rule in A² = 2 T₂, and (I − XXᴴ) X / 2 against drift.
+  at::Tensor square_change(int order) {
+    const auto coefficient = [](int k) { return 1 / std::tgamma(k + 1); };
+    int k = order + (order % 2) - 2;
+    at::Tensor series = algebra_.sum({{coefficient(k + 1), a_}, {2 * coefficient(k + 2), t2_}});
+    for (; k > 0; k -= 2) {
+      at::Tensor lower = algebra_.sum({{coefficient(k - 1), a_}, {2 * coefficient(k), t2_}});
+      algebra_.add_product(lower, {2, t2_, series});
+      series = std::move(lower);
+    }
+    const at::Tensor& x = move_.x;
+    algebra_.assign(series, {{1, series}, {-0.5, algebra_.gram_less_identity(x.mH())}});
+    return shaped_like_x({1, series, x});
+  }
+
+  void measure_tall() {
     const auto& [x, direction, scale, velocity] = move_;
     const double turn = velocity == Velocity::Gradient ? 1 : 0.5;
     b_ = algebra_.product({scale, x.mH(), direction});
     const at::Tensor b_adjoint = algebra_.adjoint(b_);
+    const at::Tensor b_sum = algebra_.sum({{1, b_}, {1, b_adjoint}});
+    normal_ = algebra_.norm_bound(b_sum);
     a_ = algebra_.sum({{turn, b_}, {-turn, b_adjoint}});
+
+    // S comes from ZᴴZ, not DᴴD, so that it also holds the drift XᴴX − I, which T₂ cancels.
+    const at::Tensor z = algebra_.sum({{1, x}, {scale, direction}});
+    s_ = algebra_.gram_less_identity(z);
+    algebra_.assign(
+        s_,
+        {{1, s_}, {-1, b_sum}, {-1, algebra_.mirrored(Symmetry::Hermitian, {{1, b_adjoint, b_}})}});
     t2_ = algebra_.mirrored(Symmetry::Hermitian, {{0.5, a_, a_}});
-    if (!square()) {
-      // S comes from ZᴴZ, not DᴴD, so that it also holds the drift XᴴX − I, which T₂ cancels.
-      const at::Tensor z = algebra_.sum({{1, x}, {scale, direction}});
-      const at::Tensor b_sum = algebra_.sum({{1, b_}, {1, b_adjoint}});
-      s_ = algebra_.mirrored(Symmetry::Hermitian, {{1, z.mH(), z}, {-1, b_adjoint, b_}});
-      algebra_.assign(s_, {{1, s_}, {-1, b_sum}}, -1);
-      algebra_.assign(t2_, {{1, t2_}, {-0.5, s_}});
-      normal_ = algebra_.norm_bound(b_sum);
-    }
-    squared_speed_ = algebra_.norm_bound(algebra_.sum({{-2, t2_}})); // VᴴV = S − A²
+    algebra_.assign(t2_, {{1, t2_}, {-0.5, s_}});
   }
 
-  // The same geodesic, without the part of D that only costs digits.
-  void remove_normal_part() {
-    const at::Tensor tangent = algebra_.scratch_like(move_.direction);
-    add_velocity(algebra_, tangent, 0, move_);
-    move_ = {move_.x, tangent, 1, Velocity::Projection};
-    measure();
-    Measurement::read({&normal_, &squared_speed_});
-  }
-
-  // X' − X = X (M − BN − I) + D N. Tₖ is Hermitian for even k and skew for odd k.
+  // X' − X = X (M − I − BN) + D N. Tₖ is Hermitian for even k and skew for odd k.
   at::Tensor tall_change(int order) {
     const at::Tensor m = algebra_.sum({{1, a_}, {1, t2_}});
     const at::Tensor n = algebra_.sum({{1.0 / 2, a_}, {1.0 / 3, t2_}}, 1);
@@ -101,46 +127,61 @@ class Geodesic {
       older = std::exchange(term, algebra_.mirrored(symmetry, {{1.0 / k, a_, term},
                                                                {-1.0 / (k * (k - 1)), s_, older}}));
       algebra_.assign(m, {{1, m}, {1, term}});
-      algebra_.assign(n, {{1, n}, {1.0 / (k + 1), term}});
+      if (k < order) {
+        algebra_.assign(n, {{1, n}, {1.0 / (k + 1), term}});
+      }
     }
-    Algebra::add_product(m, {-1, b_, n});
-    at::Tensor change = times_x(m);
-    Algebra::add_product(change, {move_.scale, move_.direction, n});
+    algebra_.add_product(m, {-1, b_, n});
+    at::Tensor change = shaped_like_x({1, move_.x, m});
+    algebra_.add_product(change, {move_.scale, move_.direction, n});
     return change;
   }
 
-  // X' − X = X (exp(A) − I − drift / 2), by Horner's rule in A² = 2 T₂.
-  at::Tensor square_change(int order) {
-    const auto coefficient = [](int k) { return 1 / std::tgamma(k + 1); };
-    int k = order + (order % 2) - 2;
-    at::Tensor series = algebra_.sum({{coefficient(k + 1), a_}, {2 * coefficient(k + 2), t2_}});
-    for (; k > 0; k -= 2) {
-      at::Tensor lower = algebra_.sum({{coefficient(k - 1), a_}, {2 * coefficient(k), t2_}});
-      Algebra::add_product(lower, {2, t2_, series});
-      series = std::move(lower);
-    }
-    algebra_.assign(series, {{1, series}, {1, drift_correction()}});
-    return times_x(series);
+  // The same geodesic, without the part of D that only costs digits.
+  void remove_normal_part() {
+    const at::Tensor tangent = algebra_.scratch_like(move_.direction);
+    add_velocity(algebra_, tangent, 0, move_);
+    move_ = {move_.x, tangent, 1, Velocity::Projection};
+    measure();
+    Measurement::read({&normal_, &half_squared_speed_});
   }
 
-  // (I − XᴴX) / 2, the Newton–Schulz step towards the nearest orthonormal matrix.
-  at::Tensor drift_correction() { return algebra_.sum({{-0.5, gram(move_.x)}}, 0.5); }
-
+  // A Newton–Schulz step towards the nearest orthonormal matrix.
   void remove_drift() {
-    algebra_.assign(move_.x, {{1, move_.x}, {1, times_x(drift_correction())}});
+    const at::Tensor& x = move_.x;
+    add_to_x(shaped_like_x({-0.5, x, algebra_.gram_less_identity(x)}));
   }
 
-  at::Tensor times_x(const at::Tensor& factor) {
+  at::Tensor shaped_like_x(const Product& product) {
     at::Tensor out = algebra_.scratch_like(move_.x);
-    Algebra::add_product(out, {1, move_.x, factor}, 0);
+    algebra_.add_product(out, product, 0);
     return out;
   }
+
+  void add_to_x(const at::Tensor& change) { algebra_.assign(move_.x, {{1, move_.x}, {1, change}}); }
 
   Algebra& algebra_;
   Move move_;
   at::Tensor a_, b_, s_, t2_;
-  Measurement normal_, squared_speed_;
+  Measurement normal_, half_squared_speed_;
 };
+
+// Takes a batch in pieces whose intermediate results stay in the cache.
+void follow_on_cpu(Algebra& algebra, const Move& move) {
+  if (move.x.dim() == 2) {
+    Geodesic(algebra, move).finish();
+    return;
+  }
+  constexpr int64_t kElementsPerThread = 65536;
+  const int64_t piece =
+      at::get_num_threads() *
+      std::max<int64_t>(1, kElementsPerThread / (move.x.size(1) * move.x.size(2)));
+  for (int64_t i = 0; i < move.x.size(0); i += piece) {
+    Geodesic(algebra, {move.x.slice(0, i, i + piece), move.direction.slice(0, i, i + piece),
+                       move.scale, move.velocity})
+        .finish();
+  }
+}
 
 } // namespace
 
@@ -155,14 +196,14 @@ void add_velocity(Algebra& algebra, const at::Tensor& out, double keep, const Mo
   } else {
     algebra.assign(out, {{keep, out}, {scale, direction}});
   }
-  Algebra::add_product(out, {-1, x, along_x});
+  algebra.add_product(out, {-1, x, along_x});
 }
 
 void follow_geodesics(Algebra& algebra, std::span<const Move> moves) {
   std::vector<Geodesic> waiting;
   for (const Move& move : moves) {
     if (algebra.fuses(move.x)) {
-      Geodesic(algebra, move).finish(); // Nothing to wait for, and the cache is warm.
+      follow_on_cpu(algebra, move);
     } else {
       waiting.emplace_back(algebra, move);
     }

@@ -5,7 +5,7 @@
 
 #include <torch/csrc/autograd/variable.h>
 
-#include <algorithm>
+#include <charconv>
 #include <string>
 #include <string_view>
 
@@ -31,7 +31,11 @@ at::Tensor checked_matrices(const at::Tensor& weight, int64_t stack) {
 
 int64_t detail::tagged_stack(const at::Tensor& weight) {
   const std::string& name = weight.name();
-  return name.starts_with(kTagPrefix) ? std::stoll(name.substr(kTagPrefix.size())) : 0;
+  int64_t stack = 0;
+  if (name.starts_with(kTagPrefix)) {
+    std::from_chars(name.data() + kTagPrefix.size(), name.data() + name.size(), stack);
+  }
+  return stack;
 }
 
 void detail::set_tagged_stack(const at::Tensor& weight, int64_t stack) {

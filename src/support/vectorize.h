@@ -39,7 +39,7 @@ template <typename Loop> void vectorized(const Loop& loop) {
 /// Calls `body(i)` for i < `count`, vectorised and threaded. An item is about `elements` large and
 /// is never split, so results do not depend on the number of threads.
 template <typename Body> void for_each_item(int64_t count, int64_t elements, const Body& body) {
-  constexpr int64_t kElementsPerThread = 16384;
+  constexpr int64_t kElementsPerThread = 65536;
   const int64_t grain = std::max<int64_t>(1, kElementsPerThread / std::max<int64_t>(1, elements));
   at::parallel_for(0, count, grain, [&](int64_t begin, int64_t end) {
     vectorized([&] {

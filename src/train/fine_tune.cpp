@@ -25,6 +25,7 @@ struct Supervision {
   Schedule schedule;
   std::span<const Dense> layers;
   torch::Tensor inputs, targets;
+  double fingerprint;
 
   /// The mean loss, given the last layer's pre-activation.
   std::function<torch::Tensor(const torch::Tensor& output, const torch::Tensor& target)> loss;
@@ -111,7 +112,14 @@ History backpropagate(const Stack& stack, const Supervision& job, const FineTune
   if (split.second.size(0) > 0) {
     task.validate = [&] { return job.score(split.second); };
   }
-  detail::Fit fit(options.train(), detail::tensors_of(*stack));
+  detail::Fit fit(options.train(), detail::tensors_of(*stack),
+                  {{"data", job.fingerprint},
+                   {"trained layers", job.layers.size()},
+                   {"dropout", options.dropout()},
+                   {"input_dropout", options.input_dropout()},
+                   {"label_smoothing", options.label_smoothing()},
+                   {"validation_split", options.validation_split()},
+                   {"keep_orthonormal", options.keep_orthonormal()}});
   if (!options.keep_orthonormal()) {
     for (const Dense& layer : job.layers) {
       untag_orthonormal(layer->weight);
@@ -135,6 +143,7 @@ Supervision classification(const Stack& stack, const torch::Tensor& inputs,
           stack->layers(),
           rows,
           classes,
+          detail::fingerprint(rows) + detail::fingerprint(classes),
           [smoothing = options.label_smoothing()](const auto& logits, const auto& target) {
             return torch::cross_entropy_loss(logits, target, {}, at::Reduction::Mean, -1,
                                              smoothing);
@@ -180,8 +189,10 @@ History fine_tune(const Stack& stack, const torch::Tensor& inputs, const FineTun
   const auto score = [&](const torch::Tensor& indices) {
     return squared_error(stack, rows.index_select(0, indices));
   };
-  return backpropagate(
-      stack, {"fine-tuning", kFineTuning, stack->layers(), rows, rows, loss, score}, options);
+  return backpropagate(stack,
+                       {"fine-tuning", kFineTuning, stack->layers(), rows, rows,
+                        detail::fingerprint(rows), loss, score},
+                       options);
 }
 
 } // namespace liestack

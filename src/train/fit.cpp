@@ -9,6 +9,26 @@
 
 namespace liestack::detail {
 
+namespace {
+
+Settings settings_of(const TrainOptions& options) {
+  const auto number = [](const auto& value) {
+    return value ? static_cast<double>(*value) : kUnset;
+  };
+  return {{"epochs", number(options.epochs())},
+          {"batch_size", number(options.batch_size())},
+          {"optimizer", number(options.optimizer())},
+          {"lr", number(options.lr())},
+          {"momentum", number(options.momentum())},
+          {"weight_decay", number(options.weight_decay())},
+          {"final_lr_share", options.final_lr_share()},
+          {"max_steps", number(options.max_steps())},
+          {"loss_threshold", number(options.loss_threshold())},
+          {"seed", options.seed()}};
+}
+
+} // namespace
+
 /// One task under way.
 class Fit::Run {
  public:
@@ -20,7 +40,7 @@ class Fit::Run {
         steps_(epoch_steps_ * std::min(schedule_.epochs, INT64_MAX / epoch_steps_)) {
     steps_ = std::min(steps_, options_.max_steps().value_or(steps_));
     if (position_.layer == task.layer) {
-      restore_task(fit.resumed_, settings(), optimizer_.get(), device());
+      restore_optimizer(fit.resumed_, optimizer_.get(), device());
       fit.resumed_.clear();
     } else {
       position_ = {.layer = task.layer, .finished = steps_ == 0};
@@ -32,7 +52,7 @@ class Fit::Run {
       run_epoch();
       if (options_.checkpoint().save && fit_.replicas_.is_first()) {
         options_.checkpoint().save(
-            take_snapshot(fit_.model_, position_, fit_.history_, settings(), optimizer_.get()));
+            take_snapshot(fit_.model_, position_, fit_.history_, fit_.settings_, optimizer_.get()));
       }
     }
     optimizer_.get().zero_grad();
@@ -40,16 +60,6 @@ class Fit::Run {
 
  private:
   [[nodiscard]] at::Device device() const { return optimizer_.parameters().front().device(); }
-
-  [[nodiscard]] Settings settings() const {
-    return {{"rows", task_.rows},
-            {"batch_size", schedule_.batch_size},
-            {"steps", steps_},
-            {"lr", schedule_.lr},
-            {"momentum", schedule_.momentum},
-            {"seed", options_.seed()},
-            {"optimizer", static_cast<int>(schedule_.optimizer)}};
-  }
 
   // Runs to the end of the current epoch, or until the callback stops it.
   void run_epoch() {
@@ -136,21 +146,26 @@ class Fit::Run {
   int64_t steps_;
 };
 
-Fit::Fit(const TrainOptions& options, NamedTensors model)
-    : options_(options), model_(std::move(model)),
+Fit::Fit(const TrainOptions& options, NamedTensors model, Settings settings)
+    : options_(options), model_(std::move(model)), settings_(std::move(settings)),
       replicas_(options.backend(), model_.begin()->second.device()),
       resumed_(options.checkpoint().load ? options.checkpoint().load() : Snapshot()) {
+  settings_.merge(settings_of(options));
   if (!resumed_.empty()) {
-    restore_run(resumed_, model_, position_, history_);
+    restore_run(resumed_, settings_, model_, position_, history_);
   }
-  if (!replicas_.alone()) {
-    const auto mine = static_cast<double>(history_.epochs.size() + position_.step);
+  if (replicas_.alone()) {
+    return;
+  }
+  Settings shared = settings_;
+  shared["checkpoints"] = static_cast<double>(history_.epochs.size() + position_.step);
+  for (const auto& [name, mine] : shared) {
     const double first = replicas_.sum(replicas_.is_first() ? mine : 0);
-    TORCH_CHECK(replicas_.sum(mine == first ? 0 : 1) == 0,
-                "the ranks resume from different checkpoints: give each the file of rank 0");
-    for (const auto& [name, tensor] : model_) {
-      broadcast_parameters({tensor}, *options.backend());
-    }
+    TORCH_CHECK(replicas_.sum(mine == first ? 0 : 1) == 0, "the ranks differ in their ", name,
+                ": give each the same data, options and checkpoint file");
+  }
+  for (const auto& [name, tensor] : model_) {
+    broadcast_parameters({tensor}, *options.backend());
   }
 }
 

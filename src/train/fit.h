@@ -42,11 +42,16 @@ struct Position {
   bool finished = false;
 };
 
+/// The numbers that must be the same for a run to go on, and on every rank, by name.
+using Settings = std::map<std::string, double>;
+constexpr double kUnset = -1;
+
 /// The one training loop, over the tasks of one call of `pretrain` or `fine_tune`.
 class Fit {
  public:
   /// Restores `model` from the checkpoint, if there is one, and makes the replicas equal.
-  Fit(const TrainOptions& options, NamedTensors model);
+  /// `settings` are those that `options` do not hold.
+  Fit(const TrainOptions& options, NamedTensors model, Settings settings);
 
   /// Runs what is left of `task`.
   void run(const Task& task);
@@ -58,6 +63,7 @@ class Fit {
 
   const TrainOptions& options_;
   NamedTensors model_;
+  Settings settings_;
   Replicas replicas_;
   Snapshot resumed_;
   Position position_;

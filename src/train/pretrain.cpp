@@ -43,7 +43,7 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
     model.merge(detail::tensors_of(layers[i].module(), fmt::format("{}.", i)));
   }
 
-  detail::Fit fit(options, std::move(model));
+  detail::Fit fit(options, std::move(model), {{"data", detail::fingerprint(codes)}});
   for (size_t i = 0; i < layers.size() && !fit.history().stopped; ++i) {
     if (i > 0) {
       const Dense encoder = layers[i - 1]->encoder();

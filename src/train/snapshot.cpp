@@ -49,8 +49,16 @@ Snapshot take_snapshot(const NamedTensors& model, const Position& position, cons
   return snapshot;
 }
 
-void restore_run(const Snapshot& snapshot, const NamedTensors& model, Position& position,
-                 History& history) {
+void restore_run(const Snapshot& snapshot, const Settings& settings, const NamedTensors& model,
+                 Position& position, History& history) {
+  for (const auto& [name, value] : settings) {
+    const auto saved = entry(snapshot, "settings/" + name).item<double>();
+    const auto shown = [](double number) { return number == kUnset ? "unset" : c10::str(number); };
+    TORCH_CHECK(saved == value, "the checkpoint was made with ",
+                name == "data" ? "other data"
+                               : c10::str(name, " ", shown(saved), ", not ", shown(value)),
+                ": resume with the same, or remove it");
+  }
   const at::Tensor counters = entry(snapshot, "position");
   position = {counters[0].item<int64_t>(), counters[1].item<int64_t>(),
               entry(snapshot, "epoch_loss_sum").item<double>(), counters[2].item<bool>()};
@@ -64,15 +72,8 @@ void restore_run(const Snapshot& snapshot, const NamedTensors& model, Position& 
   restore(under_model(model), saved, "the checkpoint");
 }
 
-void restore_task(const Snapshot& snapshot, const Settings& settings,
-                  torch::optim::Optimizer& optimizer, at::Device device) {
-  for (const auto& [name, value] : settings) {
-    // A rate that comes from the data may round differently with another number of threads.
-    const auto saved = entry(snapshot, "settings/" + name).item<double>();
-    TORCH_CHECK(std::abs(saved - value) <= (name == "lr" ? 1e-4 * value : 0),
-                "the checkpoint was made with ", name, " ", saved, ", not ", value,
-                ": resume with the same settings, or remove it");
-  }
+void restore_optimizer(const Snapshot& snapshot, torch::optim::Optimizer& optimizer,
+                       at::Device device) {
   const at::Tensor bytes = entry(snapshot, "optimizer").contiguous();
   torch::serialize::InputArchive archive;
   archive.load_from(static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes(), device);
