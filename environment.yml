@@ -18,3 +18,4 @@ dependencies:
   - python=3.13
   - pytorch=2.14.*=cpu_mkl*
   - numpy
+  - pytest

@@ -35,7 +35,7 @@ function(liestack_create_environment conda prefix)
     file(REMOVE_RECURSE "${prefix}")
     execute_process(
       COMMAND "${CMAKE_COMMAND}" -E env CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true
-              "${conda}" env create --quiet --prefix "${prefix}" --file "${specification}"
+              "${conda}" env create --prefix "${prefix}" --file "${specification}"
       COMMAND_ERROR_IS_FATAL ANY)
     file(TOUCH "${stamp}")
   endif()

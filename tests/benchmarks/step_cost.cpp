@@ -61,12 +61,12 @@ void add_step_costs() {
       add_step_cost(rival, m, n, 1);
     }
   }
-  for (const int m : {257, 288, 320, 384, 512}) {
+  for (const int m : {257, 341, 342, 384, 512}) {
     add_step_cost("sgd", m, 256, 1);
   }
-  add_step_cost("sgd", 513, 512, 1);
-  add_step_cost("sgd", 129, 128, 1);
-  add_step_cost("sgd", 65, 64, 1);
+  add_step_cost("sgd", 683, 512, 1);
+  add_step_cost("sgd", 171, 128, 1);
+  add_step_cost("sgd", 86, 64, 1);
 }
 
 } // namespace bench

@@ -1,0 +1,160 @@
+"""The measurements of the C++ benchmarks for Python libraries, where they can be imported."""
+
+import importlib.util
+import statistics
+import time
+
+import torch
+
+SHAPES = [(784, 64), (784, 256), (512, 512), (4096, 256)]
+
+
+def seconds_of(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def ratio(work, reference, repeats, reset=lambda: None):
+    ratios = []
+    for _ in range(repeats + 1):
+        reference()
+        unit = seconds_of(reference)
+        reset()
+        ratios.append(seconds_of(work) / unit)
+    return statistics.median(ratios[1:])
+
+
+def random_weight(m, n):
+    u, _, vh = torch.linalg.svd(torch.randn(n, m).double(), full_matrices=False)
+    return (u @ vh).float()
+
+
+# Each peer takes an n×m start and returns its weight, in the layout that it prefers, as a
+# function of no arguments, and the optimizer that moves it.
+
+
+def geoopt_peer(manifold_name):
+    def make(start, lr, momentum):
+        import geoopt
+
+        weight = geoopt.ManifoldParameter(start.T.contiguous(), getattr(geoopt, manifold_name)())
+        return (lambda: weight), geoopt.optim.RiemannianSGD([weight], lr, momentum=momentum)
+
+    return make
+
+
+def pogo_peer(start, lr, momentum):
+    import pogo.base
+
+    weight = torch.nn.Parameter(start.clone()[None])
+    return (lambda: weight), pogo.POGO([weight], pogo.base.SGD(momentum=momentum), lr)
+
+
+def parametrization_peer(start, lr, momentum):
+    layer = torch.nn.Linear(start.shape[1], start.shape[0], bias=False)
+    layer.weight.data.copy_(start)
+    torch.nn.utils.parametrizations.orthogonal(layer)
+    return (lambda: layer.weight), torch.optim.SGD(layer.parameters(), lr, momentum=momentum)
+
+
+PEERS = {
+    "pogo": ("pogo", pogo_peer),
+    "geoopt_qr": ("geoopt", geoopt_peer("EuclideanStiefel")),
+    "geoopt_exact": ("geoopt", geoopt_peer("EuclideanStiefelExact")),
+    "parametrization": ("torch", parametrization_peer),
+}
+
+
+def step_cost(make, m, n):
+    start = random_weight(m, n)
+    weight, optimizer = make(start, 0.03 / (m**0.5 + n**0.5), 0)
+    gradient = torch.randn_like(weight())
+    tall, square, product = start.T.contiguous(), torch.randn(n, n), torch.empty(m, n)
+
+    def reset():
+        optimizer.zero_grad()
+        if weight().is_leaf:
+            weight().grad = gradient.clone()
+
+    def step():
+        if make is parametrization_peer:  # Its cost lies in the forward and backward passes.
+            weight().backward(gradient)
+        optimizer.step()
+
+    repeats = max(3, min(100, int(1e9 / (m * n * n))))
+    return {"ratio": ratio(step, lambda: torch.mm(tall, square, out=product), repeats, reset)}
+
+
+def eigenvectors(make, n):
+    """The problem and the search of eigenvectors.cpp, with a ladder of rates that suits them all."""
+    torch.manual_seed(0)
+    axes = random_weight(1000, 1000).double()
+    spectrum = torch.cat([torch.linspace(1, 0.6, n), torch.linspace(0.5, 0, 1000 - n)]).double()
+    negated = ((axes.T * -spectrum) @ axes).float()
+    start, best = random_weight(1000, n), spectrum[:n].sum().item()
+
+    def descend(weight, optimizer, limit, measure_gap):
+        for steps in range(limit):
+            optimizer.zero_grad()
+            w = weight()
+            gradient = w.detach() @ negated if w.shape[-1] == 1000 else negated @ w.detach()
+            gap = abs(1 + (w.double() * gradient).sum().item() / best) if measure_gap else 1
+            if gap <= 1e-6 or not gap <= 1:
+                return steps if gap <= 1e-6 else limit
+            if w.is_leaf:
+                w.grad = gradient
+            else:
+                w.backward(gradient)
+            optimizer.step()
+        return limit
+
+    fewest, choice = 100, None
+    for momentum in [0.3, 0.5, 0]:
+        for lr in [1.5, 2, 2.5, 3, 4, 5, 1, 0.5, 0.25]:
+            try:
+                steps = descend(*make(start, lr, momentum), fewest, True)
+            except RuntimeError:  # Diverged.
+                continue
+            if steps < fewest:
+                fewest, choice = steps, (lr, momentum)
+    if choice is None:
+        return {"seconds": float("inf")}
+    runs = [make(start, *choice) for _ in range(3)]
+    times = [seconds_of(lambda run=run: descend(*run, fewest, False)) for run in runs]
+    return {"seconds": statistics.median(times), "steps": fewest}
+
+
+def scikit_learn_rbm():
+    from sklearn.neural_network import BernoulliRBM
+    from threadpoolctl import threadpool_limits
+
+    batch, weight = torch.rand(100, 784), torch.randn(500, 784)
+    hidden, visible, gradient = torch.empty(100, 500), torch.empty(100, 784), torch.empty(500, 784)
+
+    def products():
+        torch.mm(batch, weight.T, out=hidden)
+        torch.mm(hidden, weight, out=visible)
+        torch.mm(visible, weight.T, out=hidden)
+        torch.mm(hidden.T, batch, out=gradient)
+        torch.mm(hidden.T, visible, out=gradient)
+
+    rbm = BernoulliRBM(500, batch_size=100, learning_rate=0.01)
+    with threadpool_limits(1):
+        return {"ratio": ratio(lambda: rbm.partial_fit(batch.numpy()), products, 100)}
+
+
+def measure():
+    """The counters of each measurement, under the names of the C++ benchmarks."""
+    torch.set_num_threads(1)
+    results = {}
+    for name, (module, make) in PEERS.items():
+        if importlib.util.find_spec(module):
+            print("measuring", name, flush=True)
+            for m, n in SHAPES:
+                results[f"step/{name}/{m}x{n}/threads:1"] = step_cost(make, m, n)
+            for n in [10, 100]:
+                results[f"eigen/{name}/1000x{n}"] = eigenvectors(make, n)
+    if importlib.util.find_spec("sklearn"):
+        results["rbm/sklearn"] = scikit_learn_rbm()
+    return results

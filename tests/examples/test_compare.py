@@ -1,0 +1,36 @@
+import csv
+import re
+import struct
+
+from conftest import read_mnist, run, succeed
+from test_resume import start, wait_for
+
+
+def test_a_stopped_comparison_goes_on_to_a_self_contained_report(tmp_path):
+    """On 24 digits cropped to 16×16, which makes every step cheap."""
+    for prefix in ["train", "t10k"]:
+        pixels = read_mnist(f"{prefix}-images")
+        rows = (784 * i + 28 * y + 6 for i in range(24) for y in range(6, 22))
+        (tmp_path / f"{prefix}-images-idx3-ubyte").write_bytes(
+            struct.pack(">4I", 0x803, 24, 16, 16) + b"".join(pixels[r : r + 16] for r in rows)
+        )
+        (tmp_path / f"{prefix}-labels-idx1-ubyte").write_bytes(
+            struct.pack(">2I", 0x801, 24) + read_mnist(f"{prefix}-labels")[:24]
+        )
+    out = tmp_path / "out"
+    command = ["compare", "--data", tmp_path, "--out", out]
+    with start(*command, "--quick") as process:
+        wait_for(process, "iterations: sae, 15")
+        process.kill()
+    assert "has quick true, not false" in run("mnist", *command).stderr
+    assert "iterations: sae, 10," not in succeed("mnist", *command, "--quick")
+
+    with (out / "results.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["metric"] == "after"]
+    counts = {
+        name: sum(row["experiment"] == name for row in rows) for name in ["iterations", "rules"]
+    }
+    assert counts == {"iterations": 5 * 13, "rules": 3 * 2 + 2}
+    page = (out / "report.html").read_text()
+    assert len(re.findall("<b>(Holds|Does not hold)</b>", page)) == 5
+    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}

@@ -1,0 +1,18 @@
+#include <ATen/Context.h>
+#include <gtest/gtest.h>
+
+namespace {
+
+// Every test starts from the same seed, whichever tests ran before it.
+class Seeder : public testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo& /*test*/) override { at::manual_seed(0); }
+};
+
+} // namespace
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  GTEST_FLAG_SET(death_test_style, "threadsafe"); // A new process: OpenMP does not survive a fork.
+  testing::UnitTest::GetInstance()->listeners().Append(new Seeder);
+  return RUN_ALL_TESTS();
+}

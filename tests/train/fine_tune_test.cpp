@@ -1,0 +1,109 @@
+#include "support/fixtures.h"
+
+namespace {
+
+class FineTune : public testing::Test {
+ protected:
+  void SetUp() override { pretrain(layers, data.inputs); }
+
+  [[nodiscard]] Stack tuned(const FineTuneOptions& options) const {
+    at::manual_seed(1);
+    Stack stack = make_classifier(layers, 5);
+    fine_tune(stack, data.inputs, data.labels, options);
+    return stack;
+  }
+
+  Clusters data{300, 20, 5};
+  std::vector<AnyLayer> layers{LieAutoencoder(20, 12), LieAutoencoder(12, 8)};
+  TrainOptions brief = TrainOptions().epochs(8).batch_size(32).lr(0.01);
+};
+
+TEST_F(FineTune, LearnsOnTheManifoldAndLeavesThePretrainedLayersIntact) {
+  const auto pretrained = layers[0].module().clone();
+  const Stack stack = tuned(brief);
+  EXPECT_GT(accuracy(stack, data.inputs, data.labels), 0.98);
+  for (const Dense& layer : stack->layers()) {
+    EXPECT_THAT(layer->weight, IsOrthonormal(5e-6));
+  }
+  EXPECT_THAT(stack->layers()[0]->weight, testing::Not(IsNear(pretrained->parameters()[0], 0.01)));
+  expect_same_tensors(layers[0].module(), *pretrained);
+}
+
+TEST_F(FineTune, FreesTheWeightsOnRequest) {
+  const Stack stack = tuned(FineTuneOptions(brief).keep_orthonormal(false));
+  EXPECT_FALSE(is_tagged_orthonormal(stack->layers()[0]->weight));
+  EXPECT_THAT(stack->layers()[0]->weight, testing::Not(IsOrthonormal(0.05)));
+}
+
+TEST_F(FineTune, TheSeedDecidesTheRunAndEveryOptionChangesIt) {
+  const auto options = FineTuneOptions(brief.epochs(1)).dropout(0.2);
+  const Stack stack = tuned(options);
+  expect_same_tensors(*tuned(options), *stack);
+  for (const FineTuneOptions& other :
+       {FineTuneOptions(options).train(TrainOptions(brief).seed(1)),
+        FineTuneOptions(options).train(TrainOptions(brief).final_lr_share(1)),
+        FineTuneOptions(options).dropout(0), FineTuneOptions(options).input_dropout(0.1),
+        FineTuneOptions(options).label_smoothing(0.1)}) {
+    EXPECT_THAT(tuned(other)->layers()[0]->weight,
+                testing::Not(IsNear(stack->layers()[0]->weight, 1e-4)));
+  }
+}
+
+TEST_F(FineTune, EqualsAHandWrittenLoopWithLinearDecay) {
+  const Stack stack = make_autoencoder({SparseAutoencoder(20, 4)});
+  Stack twin(std::dynamic_pointer_cast<StackImpl>(stack->clone()));
+  fine_tune(stack, data.inputs,
+            TrainOptions().epochs(4).batch_size(300).optimizer(OptimizerKind::SGD).lr(0.2));
+  torch::optim::SGD optimizer(twin->parameters(), torch::optim::SGDOptions(0).momentum(0.9));
+  for (const double lr : {0.2, 0.15, 0.1, 0.05}) {
+    optimizer.param_groups().front().options().set_lr(lr);
+    optimizer.zero_grad();
+    (20 * at::binary_cross_entropy(twin(data.inputs), data.inputs)).backward();
+    optimizer.step();
+  }
+  expect_same_tensors(*stack, *twin, 1e-5);
+}
+
+TEST_F(FineTune, ValidationRowsAreNeverTrainedOn) {
+  // Random labels can be learnt by heart, but not predicted.
+  const at::Tensor inputs = at::rand({100, 60});
+  const at::Tensor labels = at::randint(2, {100}, at::kLong);
+  const Stack stack = make_classifier({LieAutoencoder(60, 50)}, 2);
+  const History history = fine_tune(
+      stack, inputs, labels, FineTuneOptions(brief.epochs(100).lr(0.03)).validation_split(0.5));
+  const double validation = history.epochs.back().validation.value_or(1);
+  EXPECT_LT(validation, 0.75);
+  EXPECT_NEAR(accuracy(stack, inputs, labels), (1 + validation) / 2, 1e-9);
+}
+
+TEST_F(FineTune, TrainHeadMovesOnlyTheHead) {
+  const Stack stack = make_classifier(layers, 5);
+  const at::Tensor codes = stack->encode(data.inputs);
+  train_head(stack, data.inputs, data.labels, brief);
+  EXPECT_THAT(stack->encode(data.inputs), IsBitEqual(codes));
+  EXPECT_GT(accuracy(stack, data.inputs, data.labels), 0.95);
+}
+
+TEST_F(FineTune, AnUnrolledStackReconstructsBetterAfterwards) {
+  const std::vector<AnyLayer> rbms{RBM(20, 12),
+                                   RBM(RBMOptions(12, 3).hidden_units(Units::Gaussian))};
+  pretrain(rbms, data.inputs, TrainOptions().batch_size(10));
+  const Stack stack = make_autoencoder(rbms);
+  const double before = squared_error(stack, data.inputs);
+  fine_tune(stack, data.inputs, brief.epochs(40));
+  EXPECT_LT(squared_error(stack, data.inputs), before);
+  EXPECT_LT(squared_error(stack, data.inputs), 0.25); // The noise in the data alone gives 0.15.
+}
+
+TEST_F(FineTune, BadLabelsAndOptionsAreRefused) {
+  const Stack stack = make_classifier(layers, 5);
+  EXPECT_ERROR(fine_tune(stack, data.inputs, data.labels + 1), "[0, 4] for 5 classes, got 5");
+  EXPECT_ERROR(fine_tune(stack, data.inputs, data.labels - 1), "got -1");
+  EXPECT_ERROR(fine_tune(stack, data.inputs, data.labels.slice(0, 1)), "one per row");
+  EXPECT_ERROR(fine_tune(stack, data.inputs, data.labels * 1.0), "integers");
+  EXPECT_ERROR(fine_tune(stack, data.inputs), "make_autoencoder");
+  EXPECT_ERROR(tuned(FineTuneOptions().dropout(1)), "dropout must lie in [0, 1), got 1");
+  EXPECT_ERROR(tuned(FineTuneOptions().validation_split(1e-6)), "none to validate");
+}
+
+} // namespace

@@ -1,0 +1,121 @@
+#include "dataset.h"
+#include "support/fixtures.h"
+
+namespace {
+
+double pca_loss(const at::Tensor& data, int64_t components) {
+  const at::Tensor x = data - data.mean(0);
+  const at::Tensor axes =
+      std::get<1>(at::linalg_eigh(exact(x.t().mm(x)))).slice(1, -components).to(x);
+  return (x.mm(axes).mm(axes.t()) - x).norm(2, 1).mean().item<double>();
+}
+
+TEST(Pretrain, GeodesicDescentComesWithin1PercentOfPCAOnMNIST) {
+  const at::Tensor images = mnist::load_split(MNIST_DIRECTORY, "train").images;
+  LieAutoencoder layer(784, 64);
+  const double target = pca_loss(images, 64);
+  ASSERT_GT(layer->loss(images).item<double>(), 2 * target);
+  pretrain({layer}, images);
+  EXPECT_NEAR(layer->loss(images).item<double>() / target, 1, 0.01);
+  EXPECT_THAT(layer->weight, IsOrthonormal(5e-6));
+}
+
+TEST(Pretrain, TheLieDefaultsSuitDataOfAnyScale) {
+  const at::Tensor data = at::randn({20'000, 20}) * at::logspace(0, -1, 20);
+  for (const double scale : {1e-3, 1.0, 255.0}) {
+    LieAutoencoder layer(20, 5);
+    pretrain({layer}, scale * data);
+    EXPECT_NEAR(layer->loss(scale * data).item<double>() / pca_loss(scale * data, 5), 1, 0.01)
+        << scale;
+  }
+}
+
+TEST(Pretrain, PlainDescentOnSmallBatchesTakesTheLowRankStepToTheSamePlace) {
+  struct Counting : LieAutoencoderImpl {
+    explicit Counting(bool fast) : LieAutoencoderImpl(40, 20), fast(fast) {}
+    at::Tensor descend(const at::Tensor& batch, double lr, int64_t step) override {
+      at::Tensor loss = fast ? LieAutoencoderImpl::descend(batch, lr, step) : at::Tensor();
+      low_rank_steps += loss.defined() ? 1 : 0;
+      return loss;
+    }
+    bool fast;
+    int low_rank_steps = 0;
+  };
+  const at::Tensor data = at::randn({41, 40}, at::kDouble);
+  const auto trained = [&](bool fast) {
+    at::manual_seed(1);
+    torch::nn::ModuleHolder<Counting> layer(fast);
+    layer->to(at::kDouble);
+    make_orthonormal(layer->weight);
+    pretrain({layer}, data, TrainOptions().momentum(0).batch_size(4).epochs(1).lr(0.05));
+    EXPECT_EQ(layer->low_rank_steps, fast ? 11 : 0);
+    return layer->weight;
+  };
+  EXPECT_THAT(trained(true), IsNear(trained(false), 1e-11));
+}
+
+TEST(Pretrain, EachLayerLearnsFromTheCodesOfThoseBelow) {
+  const at::Tensor data = Clusters().inputs;
+  LieAutoencoder first(20, 10);
+  LieAutoencoder second(10, 4);
+  const History history = pretrain({first, second}, data, TrainOptions().epochs(2));
+  EXPECT_THAT(second->centre, IsNear(first->encode(data).mean(0), 1e-6));
+  ASSERT_EQ(history.epochs.size(), 4U);
+  EXPECT_EQ(history.epochs[2].layer, 2);
+}
+
+TEST(Pretrain, StopsAtAStepLimitALossThresholdOrOnRequest) {
+  const at::Tensor data = Clusters().inputs;
+  int steps = 0;
+  int stop_at = 0;
+  const auto run = [&](TrainOptions options) {
+    steps = 0;
+    return pretrain({LieAutoencoder(20, 4)}, data,
+                    options.epochs(50).batch_size(60).on_progress(
+                        [&](Progress& progress) { progress.stop = ++steps == stop_at; }));
+  };
+  EXPECT_FALSE(run(TrainOptions().max_steps(7)).stopped);
+  EXPECT_EQ(steps, 7);
+
+  const History history = run(TrainOptions().loss_threshold(0.4));
+  ASSERT_GE(history.epochs.size(), 2U);
+  EXPECT_LE(history.epochs.back().loss, 0.4);
+  EXPECT_GT(history.epochs.rbegin()[1].loss, 0.4);
+
+  stop_at = 5;
+  EXPECT_TRUE(run({}).stopped);
+  EXPECT_EQ(steps, 5);
+}
+
+TEST(Pretrain, AnEpochsLossWeighsEveryRowAlike) {
+  const at::Tensor data = Clusters(101).inputs;
+  LieAutoencoder layer(20, 4);
+  const History history = pretrain({layer}, data, TrainOptions().epochs(1).batch_size(100).lr(0));
+  EXPECT_NEAR(history.epochs.at(0).loss, layer->loss(data).item<double>(), 1e-5);
+}
+
+TEST(Pretrain, DivergenceNamesTheLayerTheEpochAndTheStep) {
+  RBM linear(RBMOptions(10, 5).visible_units(Units::Gaussian).hidden_units(Units::Gaussian));
+  try {
+    pretrain({LieAutoencoder(20, 10), linear}, Clusters().inputs, TrainOptions().lr(50));
+    FAIL();
+  } catch (const c10::Error& error) {
+    EXPECT_THAT(error.msg(),
+                testing::ContainsRegex("layer 2, epoch [0-9]+, step [0-9]+: training diverged"));
+  }
+}
+
+TEST(Pretrain, BadInputsAndOptionsAreRefused) {
+  LieAutoencoder layer(4, 2);
+  const at::Tensor data = at::rand({5, 4});
+  EXPECT_ERROR(pretrain({layer}, at::rand({5, 3})), "width 4, got shape [5, 3]");
+  EXPECT_ERROR(pretrain({layer}, at::rand({0, 4})), "one or more rows");
+  EXPECT_ERROR(pretrain({layer}, data.to(at::kByte)), "floating-point");
+  EXPECT_ERROR(pretrain({layer}, data / 0), "NaN or Inf");
+  EXPECT_ERROR(pretrain({layer}, data, TrainOptions().batch_size(0)), "batch_size");
+  EXPECT_ERROR(pretrain({layer}, data, TrainOptions().lr(-1)), "lr must be");
+  EXPECT_ERROR(pretrain({layer}, data, TrainOptions().optimizer(OptimizerKind::Adam)),
+               "set lr too");
+}
+
+} // namespace
