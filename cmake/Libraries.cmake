@@ -49,7 +49,7 @@ block(SCOPE_FOR VARIABLES)
   set(BENCHMARK_ENABLE_TESTING OFF)
   set(BENCHMARK_ENABLE_WERROR OFF)
   liestack_require(benchmark https://github.com/google/benchmark/archive/v1.9.5.tar.gz
-    9631341c82bac4a288bef951f8b26b41f69021794184ece969f8473977eaa340 1.7)
+    9631341c82bac4a288bef951f8b26b41f69021794184ece969f8473977eaa340 1.8)
   liestack_build_fetched()
 
   # The builds of zlib and libpng do not nest in another project, and their sources need no set-up.

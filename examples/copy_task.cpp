@@ -47,7 +47,7 @@ std::pair<torch::Tensor, double> recall(RNN& rnn, int64_t delay, int64_t batch) 
           logits.argmax(2).eq(symbols).to(torch::kDouble).mean().item<double>()};
 }
 
-void train(bool orthogonal, double recurrent_lr, int64_t delay, int steps) {
+void train(bool orthogonal, double recurrent_lr, int64_t delay, int64_t steps) {
   torch::manual_seed(0);
   RNN rnn;
   liestack::make_orthonormal(rnn.recurrent);
@@ -59,8 +59,8 @@ void train(bool orthogonal, double recurrent_lr, int64_t delay, int steps) {
   } else {
     optimizer = std::make_unique<torch::optim::Adam>(groups);
   }
-  for (int step = 0; step < steps; ++step) {
-    const double decay = 1 - (static_cast<double>(step) / steps);
+  for (int64_t step = 0; step < steps; ++step) {
+    const double decay = 1 - (static_cast<double>(step) / static_cast<double>(steps));
     optimizer->param_groups()[0].options().set_lr(recurrent_lr * decay);
     optimizer->param_groups()[1].options().set_lr(0.01 * decay);
     optimizer->zero_grad();
@@ -76,8 +76,8 @@ void train(bool orthogonal, double recurrent_lr, int64_t delay, int steps) {
 } // namespace
 
 int main(int argc, char** argv) {
-  const int delay = argc > 1 ? std::atoi(argv[1]) : 200;
-  const int steps = argc > 2 ? std::atoi(argv[2]) : 300;
+  const int64_t delay = argc > 1 ? std::strtol(argv[1], nullptr, 10) : 200;
+  const int64_t steps = argc > 2 ? std::strtol(argv[2], nullptr, 10) : 300;
   if (delay < 1 || steps < 1) {
     std::cerr << "usage: copy_task [delay [steps]], both positive\n";
     return 1;

@@ -5,6 +5,7 @@
 #include <torch/utils.h>
 
 #include <iostream>
+#include <numbers>
 
 int main() {
   torch::manual_seed(0);
@@ -13,9 +14,10 @@ int main() {
   const torch::Tensor bars = lines.unsqueeze(2).expand({16, 4, 4});
   const torch::Tensor images = torch::cat({bars, bars.mT()}).flatten(1).to(torch::kFloat);
 
-  liestack::RBM rbm(liestack::RBMOptions(16, 16).rule(liestack::RBMRule::PCD).k(5).centred(true));
+  liestack::RBM rbm(liestack::RBMOptions(16, 16).rule(liestack::RBMRule::PCD).k(10));
   torch::optim::Adam optimizer(rbm->parameters(), 0.01);
-  for (int step = 0; step < 2000; ++step) {
+  for (int step = 0; step < 3000; ++step) {
+    optimizer.param_groups()[0].options().set_lr(0.01 * (1 - (step / 3000.0)));
     optimizer.zero_grad();
     rbm->loss(images).backward();
     optimizer.step();
@@ -25,7 +27,7 @@ int main() {
   const liestack::Estimate log_z = liestack::estimate_log_partition(rbm);
   const torch::Tensor samples = rbm->gibbs(torch::rand({1000, 16}).round(), 500);
   const torch::Tensor valid = samples.unsqueeze(1).eq(images).all(2).any(1);
-  std::cout << "log-likelihood of a coin per pixel " << -16 * std::log(2)
+  std::cout << "log-likelihood of a coin per pixel " << -16 * std::numbers::ln2
             << "\nexact log-likelihood " << -energy - liestack::exact_log_partition(rbm)
             << "\nAIS log-likelihood " << -energy - log_z.value << " ± " << log_z.standard_error
             << "\nvalid samples " << valid.to(torch::kFloat).mean().item<double>() << '\n';

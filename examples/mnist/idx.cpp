@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace mnist {
@@ -53,7 +54,7 @@ at::Tensor read_idx(const std::filesystem::path& path, int dimensions) {
               std::ranges::count(magic, '<') > 0 ? " but a web page" : "", ". Download it again");
   TORCH_CHECK(magic[2] == kUnsignedByteType, path, " holds IDX type ", int{magic[2]},
               ", not unsigned bytes (type 8)");
-  TORCH_CHECK(magic[3] == dimensions, path, " has ", int{magic[3]}, " dimensions, not ", dimensions,
+  TORCH_CHECK(std::cmp_equal(magic[3], dimensions), path, " has ", int{magic[3]}, " dimensions, not ", dimensions,
               ". Are images and labels swapped?");
 
   std::vector<int64_t> sizes;

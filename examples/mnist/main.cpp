@@ -107,6 +107,8 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->check(real_below(1));
   train->add_option("--input-dropout", settings.input_dropout, "Share of pixels dropped")
       ->check(real_below(1));
+  train->add_option("--input-noise", settings.input_noise, "Spread of Gaussian noise on the pixels")
+      ->check(real_below(1e6));
   train->add_option("--weight-decay", settings.weight_decay, "AdamW's, on free weights")
       ->check(real_below(1e6));
   train->footer("Methods:\n"

@@ -63,7 +63,7 @@ liestack::Stack make_plain_network(const Settings& settings, int64_t inputs, int
 
 liestack::TrainOptions with_budget(liestack::TrainOptions options, const Settings& settings) {
   if (settings.iterations) {
-    options.epochs(*settings.iterations).max_steps(settings.iterations).batch_size(settings.batch);
+    options.epochs(settings.iterations).max_steps(settings.iterations).batch_size(settings.batch);
   }
   return options.seed(settings.seed);
 }
@@ -156,6 +156,7 @@ void fine_tune_stack(const liestack::Stack& stack, const Split& train, const Set
   const auto options = liestack::FineTuneOptions(with_budget(schedule, settings))
                            .dropout(settings.dropout)
                            .input_dropout(settings.input_dropout)
+                           .input_noise(settings.input_noise)
                            .label_smoothing(settings.label_smoothing);
   const Split labelled = labelled_part(train, settings);
   throw_if_stopped(stack->kind() == liestack::StackKind::Autoencoder

@@ -29,6 +29,7 @@ Json to_json(const Settings& s) {
           {"weight_decay", s.weight_decay},
           {"dropout", s.dropout},
           {"input_dropout", s.input_dropout},
+          {"input_noise", s.input_noise},
           {"label_smoothing", s.label_smoothing},
           {"labels", s.labels},
           {"ais_steps", s.ais_steps},

@@ -63,7 +63,7 @@ torch::jit::Module trace(const torch::nn::Module& module, const Forward& forward
                          /*strict=*/true, /*force_outplace=*/false, &traced)
                          .first;
   traced.type()->addMethod(
-      unit->create_function(c10::QualifiedName(*traced.type()->name(), "forward"), state->graph));
+      unit->create_function(traced.type()->annotation_str() + ".forward", state->graph));
   return traced;
 }
 

@@ -77,9 +77,7 @@ std::vector<detail::Bucket> take_tagged(ParameterLists& lists, const detail::Sta
       } else if (parameter.grad().defined()) {
         const auto state = states.find(parameter.unsafeGetTensorImpl());
         const int64_t age =
-            state == states.end()
-                ? 0
-                : Rule::age(static_cast<const typename Rule::State&>(*state->second));
+            state == states.end() ? 0 : Rule::age(static_cast<const Rule::State&>(*state->second));
         const auto add = [&](detail::Bucket& to) { return to.try_add(parameter, group, age); };
         if (std::none_of(buckets.rbegin(), buckets.rend(), add)) {
           buckets.emplace_back(parameter, group, age);
@@ -152,8 +150,7 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   std::vector<detail::Move> moves;
   for (const detail::Bucket& bucket : buckets) {
     bucket.absorb_rounding();
-    const auto& options =
-        static_cast<const typename Rule::Options&>(groups[bucket.group()].options());
+    const auto& options = static_cast<const Rule::Options&>(groups[bucket.group()].options());
     moves.push_back(Rule::move(memory_->algebra, bucket, options, this->state()));
   }
   detail::follow_geodesics(memory_->algebra, moves);
@@ -194,7 +191,7 @@ void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
       }
     }
   }
-  Base stand_in(stand_in_groups, static_cast<const typename Rule::Options&>(this->defaults()));
+  Base stand_in(stand_in_groups, static_cast<const Rule::Options&>(this->defaults()));
   stand_in.load(archive);
 
   detail::States states;
@@ -204,7 +201,7 @@ void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
       const at::Tensor& parameter = lists[group][index];
       void* key = parameter.unsafeGetTensorImpl();
       if (auto& state = stand_in.state()[key]) {
-        for (const at::Tensor* tensor : Rule::tensors(static_cast<typename Rule::State&>(*state))) {
+        for (const at::Tensor* tensor : Rule::tensors(static_cast<Rule::State&>(*state))) {
           check_loaded(*tensor, parameter);
         }
         states[key] = std::move(state);
@@ -220,8 +217,8 @@ void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
   memory_->masters = std::move(masters);
   for (size_t group = 0; group < groups.size(); ++group) {
     // In place, as torch does, because users keep references to a group's options.
-    static_cast<typename Rule::Options&>(groups[group].options()) =
-        static_cast<const typename Rule::Options&>(stand_in.param_groups()[group].options());
+    static_cast<Rule::Options&>(groups[group].options()) =
+        static_cast<const Rule::Options&>(stand_in.param_groups()[group].options());
   }
 }
 

@@ -87,7 +87,7 @@ def step_cost(make, m, n):
 
 
 def eigenvectors(make, n):
-    """The problem and the search of eigenvectors.cpp, with a ladder of rates that suits them all."""
+    """The problem of eigenvectors.cpp, with more rates, since each peer scales its own way."""
     torch.manual_seed(0)
     axes = random_weight(1000, 1000).double()
     spectrum = torch.cat([torch.linspace(1, 0.6, n), torch.linspace(0.5, 0, 1000 - n)]).double()

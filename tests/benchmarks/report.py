@@ -1,4 +1,4 @@
-"""Usage: report.py BENCHMARKS FOLDER. Measures everything, and writes table.md and step-cost.svg."""
+"""Usage: report.py BENCHMARKS FOLDER. Measures, and writes table.md and step-cost.svg."""
 
 import json
 import math

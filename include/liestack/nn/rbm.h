@@ -48,6 +48,8 @@ struct RBMOptions {
   TORCH_ARG(int64_t, chains) = 100;
 
   /// For PCD: take the gradient about the units' mean activities, which conditions it better.
+  /// It is for SGD: Adam's rate per entry breaks the balance that it strikes between weight and
+  /// biases.
   TORCH_ARG(bool, centred) = false;
 };
 

@@ -19,6 +19,9 @@ struct FineTuneOptions {
   /// The same for the inputs.
   TORCH_ARG(double, input_dropout) = 0;
 
+  /// The spread of Gaussian noise added to the inputs in each step.
+  TORCH_ARG(double, input_noise) = 0;
+
   /// The share of each label's probability that is spread over all classes.
   TORCH_ARG(double, label_smoothing) = 0;
 
