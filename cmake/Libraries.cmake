@@ -1,12 +1,9 @@
 # The small libraries of the examples and tests: installed ones if they are found, else these
 # versions. The library itself needs only fmt's headers (see src/CMakeLists.txt).
 
-include(FetchContent)
-
 macro(liestack_require package url sha256)
   # SOURCE_SUBDIR names no folder, so that the archive is only unpacked here.
-  FetchContent_Declare(${package} URL ${url} URL_HASH SHA256=${sha256} SOURCE_SUBDIR unpack-only
-                       FIND_PACKAGE_ARGS ${ARGN})
+  liestack_declare_archive(${package} ${url} ${sha256} SOURCE_SUBDIR unpack-only FIND_PACKAGE_ARGS ${ARGN})
   FetchContent_MakeAvailable(${package})
   string(TOLOWER ${package} lower_name)
   set(fetched_source "${${lower_name}_SOURCE_DIR}")
@@ -56,7 +53,6 @@ block(SCOPE_FOR VARIABLES)
   liestack_require(ZLIB https://gnupg.org/ftp/gcrypt/zlib/zlib-1.3.2.tar.gz
     bb329a0a2cd0274d05519d61c667c062e06990d72e125ee2dfa8de64f0119d16)
   if(fetched_source)
-    enable_language(C)
     file(GLOB sources "${fetched_source}/*.c")
     add_library(zlib STATIC ${sources})
     target_compile_definitions(zlib PUBLIC HAVE_UNISTD_H Z_HAVE_UNISTD_H)
@@ -67,7 +63,6 @@ block(SCOPE_FOR VARIABLES)
   liestack_require(PNG https://downloads.sourceforge.net/project/libpng/libpng16/1.6.59/libpng-1.6.59.tar.gz
     86a3e4b501f7f50e392c4e456ea158893e9a595b1c63eb88c7bb9f6cf8772dad 1.6)
   if(fetched_source)
-    enable_language(C)
     file(GLOB sources "${fetched_source}/png*.c")
     list(FILTER sources EXCLUDE REGEX "pngtest.c$")
     configure_file("${fetched_source}/scripts/pnglibconf.h.prebuilt" png/pnglibconf.h COPYONLY)
@@ -78,6 +73,10 @@ block(SCOPE_FOR VARIABLES)
     add_library(PNG::PNG ALIAS png)
   endif()
 endblock()
+
+if(TARGET zlib OR TARGET png)
+  enable_language(C)
+endif()
 
 # LibTorch holds Gloo's code but, from conda-forge, not its headers. Only the gloo folder is linked
 # in, because all of /usr/include would clash with a conda compiler's own system headers.

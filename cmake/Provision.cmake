@@ -3,6 +3,17 @@
 
 set(LIESTACK_DEPS_DIR "${CMAKE_CURRENT_SOURCE_DIR}/.deps")
 
+include(FetchContent)
+
+# -DLIESTACK_<name>_ARCHIVE=<file> takes the user's own archive in place of the pinned one.
+function(liestack_declare_archive name url sha256)
+  if(LIESTACK_${name}_ARCHIVE)
+    FetchContent_Declare(${name} URL "${LIESTACK_${name}_ARCHIVE}" ${ARGN})
+  else()
+    FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256} ${ARGN})
+  endif()
+endfunction()
+
 # The folder of the TorchConfig.cmake that the user points to, if there is one.
 function(liestack_find_users_torch result)
   cmake_path(CONVERT "$ENV{CMAKE_PREFIX_PATH}" TO_CMAKE_PATH_LIST environment_prefixes)
@@ -46,12 +57,10 @@ function(liestack_fetch_torch result)
   if(NOT CMAKE_HOST_LINUX OR NOT platform STREQUAL "x86_64")
     message(FATAL_ERROR "Point CMAKE_PREFIX_PATH to a LibTorch: one is fetched only for Linux on x86-64.")
   endif()
-  include(FetchContent)
   # The archive has no CMakeLists.txt, so this only unpacks it.
-  FetchContent_Declare(
-    libtorch
-    URL https://download.pytorch.org/libtorch/cpu/libtorch-shared-with-deps-2.14.1%2Bcpu.zip
-    URL_HASH SHA256=0f02329a5266153cffa9dc12926ff2221fa626207b894d40bd61905cc2079821)
+  liestack_declare_archive(libtorch
+    https://download.pytorch.org/libtorch/cpu/libtorch-shared-with-deps-2.14.1%2Bcpu.zip
+    0f02329a5266153cffa9dc12926ff2221fa626207b894d40bd61905cc2079821)
   FetchContent_MakeAvailable(libtorch)
   set(${result} "${libtorch_SOURCE_DIR}/share/cmake/Torch" PARENT_SCOPE)
 endfunction()
@@ -63,8 +72,6 @@ if(NOT torch_dir)
     set(environment "${LIESTACK_DEPS_DIR}/env")
     liestack_create_environment("${conda}" "${environment}")
     set(torch_dir "${environment}/share/cmake/Torch")
-    list(PREPEND CMAKE_PREFIX_PATH "${environment}")
-    set(Python3_ROOT_DIR "${environment}")
     if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
       set(CMAKE_CXX_COMPILER "${environment}/bin/c++")
     endif()
@@ -76,6 +83,12 @@ endif()
 if(LIESTACK_TORCH_DIR AND NOT LIESTACK_TORCH_DIR STREQUAL torch_dir)
   message(FATAL_ERROR "${CMAKE_BINARY_DIR} was configured with the LibTorch in ${LIESTACK_TORCH_DIR}. "
                       "Delete it to use the one in ${torch_dir}.")
+endif()
+# What lies beside LibTorch comes first: in a conda environment, that is all the other libraries.
+cmake_path(SET torch_prefix NORMALIZE "${torch_dir}/../../..")
+list(PREPEND CMAKE_PREFIX_PATH "${torch_prefix}")
+if(EXISTS "${torch_prefix}/bin/python3" AND NOT DEFINED Python3_EXECUTABLE)
+  set(Python3_EXECUTABLE "${torch_prefix}/bin/python3")
 endif()
 set(LIESTACK_TORCH_DIR "${torch_dir}" CACHE INTERNAL "")
 set(Torch_DIR "${torch_dir}" CACHE PATH "The folder of TorchConfig.cmake" FORCE)

@@ -16,7 +16,7 @@ target_link_libraries(mnist PRIVATE mnist_data CLI11::CLI11 indicators::indicato
   nlohmann_json::nlohmann_json PNG::PNG $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
 
 add_custom_target(mnist-run
-  COMMAND mnist train --data "${LIESTACK_MNIST_DIR}" --out "${PROJECT_BINARY_DIR}/mnist-out" --resume
+  COMMAND mnist train --data "${LIESTACK_MNIST_DIR}" --out "${PROJECT_BINARY_DIR}/mnist-out" --overwrite
   USES_TERMINAL VERBATIM)
 add_dependencies(mnist-run mnist-data)
 

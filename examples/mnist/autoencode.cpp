@@ -10,8 +10,9 @@ namespace {
 
 double pca_squared_error(const Dataset& data, int64_t components) {
   const at::Tensor mean = data.train.images.mean(0);
-  const at::Tensor covariance = data.train.images.t().cov().to(at::kDouble);
-  const at::Tensor axes = std::get<1>(at::linalg_eigh(covariance)).slice(1, -components).to(mean);
+  const at::Tensor centred = data.train.images - mean;
+  const at::Tensor scatter = centred.t().mm(centred).to(at::kDouble);
+  const at::Tensor axes = std::get<1>(at::linalg_eigh(scatter)).slice(1, -components).to(mean);
   const at::Tensor x = data.test.images - mean;
   return (x.mm(axes).mm(axes.t()) - x).square().sum(1).mean().item<double>();
 }

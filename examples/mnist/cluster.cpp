@@ -58,9 +58,9 @@ Cluster join_cluster() {
   const auto gloo = c10::make_intrusive<Gloo>(store, rank, size, options);
   return {std::shared_ptr<c10d::Backend>(gloo.get(), [gloo](c10d::Backend*) {}), rank};
 #else
-  TORCH_CHECK(false, "WORLD_SIZE is ", size,
-              ", but this mnist was built without Gloo: install its "
-              "headers (Debian: libgloo-dev) and configure again");
+  C10_THROW_ERROR(Error, c10::str("WORLD_SIZE is ", size,
+                                  ", but this mnist was built without Gloo: install its "
+                                  "headers (Debian: libgloo-dev) and configure again"));
 #endif
 }
 

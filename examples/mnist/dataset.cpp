@@ -20,8 +20,8 @@ std::filesystem::path find_idx(const std::filesystem::path& directory, const std
       }
     }
   }
-  TORCH_CHECK(false, directory, " has no file ", stem, "-idx", dimensions,
-              "-ubyte, gzipped or not");
+  C10_THROW_ERROR(Error, c10::str(directory, " has no file ", stem, "-idx", dimensions,
+                                  "-ubyte, gzipped or not"));
 }
 
 } // namespace

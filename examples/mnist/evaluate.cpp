@@ -11,18 +11,23 @@
 namespace mnist {
 namespace {
 
-using Model = std::function<at::Tensor(const at::Tensor&)>;
+struct Model {
+  std::function<at::Tensor(const at::Tensor&)> forward;
+  bool reconstructs = false;
+};
 
 Model load_model(const std::filesystem::path& path, at::Device device) {
   try {
-    return [module = torch::jit::load(path.string(), device)](const at::Tensor& images) mutable {
-      return module.forward({images}).toTensor();
-    };
+    torch::jit::Module module = torch::jit::load(path.string(), device);
+    return {
+        [module](const at::Tensor& images) mutable { return module.forward({images}).toTensor(); },
+        module.find_method("decode").has_value()};
   } catch (const std::exception&) {
     // Not TorchScript, so it is a saved stack, or load_stack says what is wrong with it.
     liestack::Stack stack = liestack::load_stack(path);
     stack->to(device, at::kFloat);
-    return [stack](const at::Tensor& images) { return stack->forward(images); };
+    return {[stack](const at::Tensor& images) { return stack->forward(images); },
+            stack->kind() == liestack::StackKind::Autoencoder};
   }
 }
 
@@ -50,7 +55,7 @@ void print_confusion(const at::Tensor& logits, const Split& test) {
 
 void evaluate(const std::filesystem::path& model, const Places& places) {
   const at::Device device = usable_device(places.device);
-  const Model forward = load_model(model, device);
+  const auto [forward, reconstructs] = load_model(model, device);
   const Split test = load_split(places.data, "t10k", device);
   at::Tensor outputs;
   try {
@@ -58,7 +63,7 @@ void evaluate(const std::filesystem::path& model, const Places& places) {
   } catch (const std::exception&) {
     TORCH_CHECK(false, model, " does not run on images of ", test.images.size(1), " pixels");
   }
-  if (outputs.sizes() == test.images.sizes()) {
+  if (reconstructs) {
     fmt::print("squared error per test image: {:.3f}\n",
                (outputs - test.images).square().sum(1).mean().item<double>());
     return;

@@ -54,8 +54,8 @@ at::Tensor read_idx(const std::filesystem::path& path, int dimensions) {
               std::ranges::count(magic, '<') > 0 ? " but a web page" : "", ". Download it again");
   TORCH_CHECK(magic[2] == kUnsignedByteType, path, " holds IDX type ", int{magic[2]},
               ", not unsigned bytes (type 8)");
-  TORCH_CHECK(std::cmp_equal(magic[3], dimensions), path, " has ", int{magic[3]}, " dimensions, not ", dimensions,
-              ". Are images and labels swapped?");
+  TORCH_CHECK(std::cmp_equal(magic[3], dimensions), path, " has ", int{magic[3]},
+              " dimensions, not ", dimensions, ". Are images and labels swapped?");
 
   std::vector<int64_t> sizes;
   double total = 1;

@@ -43,7 +43,10 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
 }
 
 CLI::Option* add_output(CLI::App& command, mnist::Places& places) {
-  command.add_option("--out", places.out, "Folder for the results")->type_name("DIR")->required();
+  command.add_option("--out", places.out, "Folder for the results")
+      ->type_name("DIR")
+      ->required()
+      ->check([](const std::string& text) { return text.empty() ? "is empty" : ""; });
   return command.add_flag("--overwrite", places.overwrite, "Replace the run that is in --out");
 }
 
@@ -107,8 +110,6 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->check(real_below(1));
   train->add_option("--input-dropout", settings.input_dropout, "Share of pixels dropped")
       ->check(real_below(1));
-  train->add_option("--input-noise", settings.input_noise, "Spread of Gaussian noise on the pixels")
-      ->check(real_below(1e6));
   train->add_option("--weight-decay", settings.weight_decay, "AdamW's, on free weights")
       ->check(real_below(1e6));
   train->footer("Methods:\n"

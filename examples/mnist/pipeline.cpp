@@ -156,7 +156,6 @@ void fine_tune_stack(const liestack::Stack& stack, const Split& train, const Set
   const auto options = liestack::FineTuneOptions(with_budget(schedule, settings))
                            .dropout(settings.dropout)
                            .input_dropout(settings.input_dropout)
-                           .input_noise(settings.input_noise)
                            .label_smoothing(settings.label_smoothing);
   const Split labelled = labelled_part(train, settings);
   throw_if_stopped(stack->kind() == liestack::StackKind::Autoencoder

@@ -18,6 +18,11 @@ Settings method_defaults(const std::string& method) {
     settings.lr = 3e-3;
     settings.input_dropout = 0.2;
     settings.dropout = 0.1;
+    if (method == "rbm-reba") { // Its features gain less from pretraining, and more from labels.
+      settings.pretrain_epochs = 5;
+      settings.epochs = 30;
+      settings.lr = 6e-3;
+    }
   } else if (method == "plain") {
     settings.activation = "relu";
   }
@@ -28,18 +33,19 @@ Settings best_lie() {
   Settings settings = method_defaults("lie");
   settings.layers = {512, 256};
   settings.activation = "relu";
-  settings.epochs = 100;
+  settings.epochs = 150;
+  settings.lr = 2e-3;
   settings.batch = 512;
   settings.input_dropout = 0.25;
-  settings.dropout = 0.1;
+  settings.dropout = 0.15;
   return settings;
 }
 
 Settings best_rbm() {
   Settings settings = method_defaults("rbm-cd");
   settings.layers = {1000, 1000};
-  settings.pretrain_epochs = 20;
-  settings.epochs = 80;
+  settings.pretrain_epochs = 10;
+  settings.epochs = 70;
   settings.input_dropout = 0.3;
   settings.dropout = 0.3;
   return settings;
@@ -54,8 +60,9 @@ Settings train_defaults(const std::string& recipe, const std::string& method, in
   settings.labels = labels;
   if (labels > 0) {
     // Few labels make short epochs, so there must be more of them.
-    constexpr int64_t kLeastSteps = 1000;
+    constexpr int64_t kLeastSteps = 2000;
     settings.batch = 100;
+    settings.dropout = recipe == "best-rbm" ? 0.5 : settings.dropout;
     settings.epochs =
         std::max(settings.epochs, kLeastSteps / (((labels - 1) / settings.batch) + 1));
   }
@@ -72,7 +79,8 @@ Settings autoencode_defaults(const std::string& recipe, const std::string& metho
   if (recipe == "best") {
     settings.layers = {1000, 500, 250, 30};
     settings.pretrain_epochs = 10;
-    settings.epochs = 50;
+    settings.epochs = 60;
+    settings.batch = 256;
   }
   return settings;
 }
@@ -83,9 +91,9 @@ Settings sample_defaults(const std::string& recipe, const std::string& method) {
   settings.layers = {500};
   settings.pretrain_epochs = 20;
   if (recipe == "best") {
-    settings.pretrain_epochs = 100;
-    settings.k = 3;
-    settings.ais_steps = 50000;
+    settings.pretrain_epochs = 80;
+    settings.k = 5;
+    settings.ais_steps = 25000;
   }
   return settings;
 }

@@ -29,12 +29,24 @@ Json to_json(const Settings& s) {
           {"weight_decay", s.weight_decay},
           {"dropout", s.dropout},
           {"input_dropout", s.input_dropout},
-          {"input_noise", s.input_noise},
+
           {"label_smoothing", s.label_smoothing},
           {"labels", s.labels},
           {"ais_steps", s.ais_steps},
           {"seed", s.seed},
           {"validate", s.validate}};
+}
+
+using Save = std::function<void(const liestack::Snapshot&)>;
+
+Save once_a_second(const Save& save) {
+  using Clock = std::chrono::steady_clock;
+  return [save, last = Clock::now()](const liestack::Snapshot& snapshot) mutable {
+    if (InterruptGuard::requested() || Clock::now() - last >= std::chrono::seconds(1)) {
+      save(snapshot);
+      last = Clock::now();
+    }
+  };
 }
 
 } // namespace
@@ -45,7 +57,8 @@ at::Device usable_device(const std::string& name) {
     at::ones({1}, device).item();
     return device;
   } catch (const std::exception&) {
-    TORCH_CHECK(false, "--device ", name, " is not a device that this LibTorch and machine have");
+    C10_THROW_ERROR(
+        Error, c10::str("--device ", name, " is not a device that this LibTorch and machine have"));
   }
 }
 
@@ -96,6 +109,7 @@ void Run::claim_folder() {
     check_same_run(metrics.value("settings", Json::object()), description_, places_.out);
     already_finished_ = true;
     if (leads()) {
+      remove_checkpoints(); // In case it was killed just before it did.
       fmt::print("This run is finished: see {}\n", file("metrics.json").string());
     }
   } else if (!leads()) {
@@ -104,8 +118,8 @@ void Run::claim_folder() {
     check_same_run(read_json(record), description_, places_.out);
   } else {
     for (const char* name : kRunFiles) {
-      TORCH_CHECK(places_.overwrite || !fs::exists(file(name)) || fs::exists(record), file(name),
-                  " is from a finished run: choose another --out, or pass --overwrite");
+      TORCH_CHECK(places_.overwrite || !fs::exists(file(name)) || (fs::exists(record) && !finished),
+                  file(name), " is from a finished run: choose another --out, or pass --overwrite");
     }
     TORCH_CHECK(places_.overwrite || !fs::exists(record), places_.out,
                 " holds an unfinished run: pass --resume, or --overwrite");
@@ -121,7 +135,9 @@ void Run::claim_folder() {
 
 // Only what a run puts there, since the folder may have been the user's.
 void Run::remove_checkpoints() const {
-  for (const auto& entry : std::filesystem::directory_iterator(file("checkpoints"))) {
+  std::error_code absent_or_not_empty;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(file("checkpoints"), absent_or_not_empty)) {
     const std::string name = entry.path().filename().string();
     for (const char* ours : {"pretraining.pt", "head.pt", "fine-tuning.pt", "run.json"}) {
       if (name == ours || (name.starts_with(ours) && name.ends_with(".partial"))) {
@@ -129,8 +145,7 @@ void Run::remove_checkpoints() const {
       }
     }
   }
-  std::error_code not_empty;
-  std::filesystem::remove(file("checkpoints"), not_empty);
+  std::filesystem::remove(file("checkpoints"), absent_or_not_empty);
 }
 
 StageOptions Run::stages() const {
@@ -139,6 +154,9 @@ StageOptions Run::stages() const {
         liestack::checkpoint_file(file("checkpoints") / (stage + ".pt"));
     if (!places_.resume) {
       checkpoint.load = nullptr; // Another rank may get here before the first has cleared up.
+    }
+    if (description_.at("labels") != 0) {
+      checkpoint.save = once_a_second(checkpoint.save); // Such epochs are shorter than a save.
     }
     return liestack::TrainOptions()
         .checkpoint(checkpoint)

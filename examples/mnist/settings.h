@@ -25,7 +25,6 @@ struct Settings {
   double weight_decay = 0;
   double dropout = 0;
   double input_dropout = 0;
-  double input_noise = 0;
   double label_smoothing = 0;
 
   /// How many labels to use; 0 for all.

@@ -1,6 +1,7 @@
 #include "io/archive.h"
 
 #include "liestack/io/atomic_write.h"
+#include "support/checksum.h"
 
 #include <torch/csrc/jit/serialization/pickle.h>
 
@@ -21,6 +22,15 @@ std::vector<char> read_bytes(const std::filesystem::path& path) {
   return bytes;
 }
 
+// Torch's reader skips the zip's own checksums.
+int64_t checksum_of(const NamedTensors& tensors) {
+  uint64_t total = 0;
+  for (const auto& [name, tensor] : tensors) {
+    total += checksum(tensor);
+  }
+  return static_cast<int64_t>(total);
+}
+
 } // namespace
 
 void write_archive(const Archive& archive, const std::filesystem::path& path) {
@@ -38,6 +48,7 @@ void write_archive(const Archive& archive, const std::filesystem::path& path) {
   root.insert("content", archive.content);
   root.insert("text", text);
   root.insert("tensors", tensors);
+  root.insert("checksum", checksum_of(archive.tensors));
   const std::vector<char> bytes = torch::jit::pickle_save(root);
   write_atomically(path, {bytes.data(), bytes.size()});
 }
@@ -58,6 +69,7 @@ Archive read_archive(const std::filesystem::path& path,
       for (const auto& item : root.at("tensors").toGenericDict()) {
         archive.tensors[item.key().toStringRef()] = item.value().toTensor();
       }
+      TORCH_CHECK(root.at("checksum").toInt() == checksum_of(archive.tensors));
     }
   } catch (const std::exception&) {
     TORCH_CHECK(false, path, " is cut short, damaged or not a liestack checkpoint");

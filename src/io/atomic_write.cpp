@@ -2,6 +2,7 @@
 
 #include <c10/util/Exception.h>
 #include <c10/util/ScopeExit.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -39,6 +40,12 @@ void write_atomically(const std::filesystem::path& path, std::string_view bytes)
   check(std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() &&
         std::fflush(file) == 0 && fsync(fileno(file)) == 0 &&
         std::rename(partial.c_str(), target.c_str()) == 0);
+
+  // The rename lasts through a power cut only once its folder is flushed, where that can be done.
+  if (const int folder = open(fs::absolute(target).parent_path().c_str(), O_RDONLY); folder >= 0) {
+    fsync(folder);
+    close(folder);
+  }
 }
 
 } // namespace liestack

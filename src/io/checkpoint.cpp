@@ -77,7 +77,7 @@ Stack load_stack(const std::filesystem::path& path) {
   try {
     return stack_of(archive);
   } catch (const c10::Error& error) {
-    TORCH_CHECK(false, path, " is damaged: ", error.msg());
+    C10_THROW_ERROR(Error, c10::str(path, " is damaged: ", error.msg()));
   }
 }
 
@@ -94,7 +94,9 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
   }
   detail::restore(targets, archive.tensors, path.string());
   for (const auto& [name, target] : targets) {
-    detail::set_tagged_stack(target, tags[name]);
+    if (tags[name] > 0) {
+      detail::set_tagged_stack(target, tags[name]);
+    }
   }
 }
 

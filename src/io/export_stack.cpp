@@ -1,7 +1,6 @@
 #include "io/script_module.h"
 #include "liestack/io/atomic_write.h"
 #include "liestack/io/torchscript.h"
-#include "stiefel/matrices.h"
 
 #include <fmt/format.h>
 
@@ -12,11 +11,11 @@ namespace {
 std::string source_of(const Dense& layer, const std::string& prefix) {
   std::string source;
   const auto assign = [&](const std::string& value) { source += fmt::format("  x = {}\n", value); };
-  const double margin = detail::epsilon(layer->weight.scalar_type());
-  if (layer->input_activation == Activation::Sigmoid) {
-    assign(fmt::format("torch.logit(torch.clamp(x, {}, {}))", margin, 1 - margin));
-  } else if (layer->input_activation == Activation::Tanh) {
-    assign(fmt::format("torch.atanh(torch.clamp(x, {}, {}))", margin - 1, 1 - margin));
+  const Activation inverted = layer->input_activation;
+  if (inverted == Activation::Sigmoid || inverted == Activation::Tanh) {
+    assign(inverted == Activation::Sigmoid ? "torch.logit(torch.clamp(x, 0., 1.))"
+                                           : "torch.atanh(torch.clamp(x, -1., 1.))");
+    assign(fmt::format("torch.clamp(x, -{0}, {0})", kLargestInverse));
   }
   if (layer->centre.defined()) {
     assign(fmt::format("x - self.{}_centre", prefix));

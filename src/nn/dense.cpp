@@ -49,7 +49,10 @@ void DenseImpl::pretty_print(std::ostream& stream) const {
 
 torch::Tensor DenseImpl::preactivation(const torch::Tensor& input) const {
   detail::check_input(name(), input, inputs(), weight);
-  torch::Tensor x = deactivate(input_activation, input);
+  torch::Tensor x = input;
+  if (input_activation == Activation::Sigmoid || input_activation == Activation::Tanh) {
+    x = deactivate(input_activation, x).clamp(-kLargestInverse, kLargestInverse);
+  }
   if (centre.defined()) {
     x = x - centre;
   }

@@ -34,6 +34,12 @@ torch::Tensor LieAutoencoderImpl::project(const torch::Tensor& input) const {
   return torch::linear(input - centre, weight);
 }
 
+void LieAutoencoderImpl::pretty_print(std::ostream& stream) const {
+  stream << name() << "(" << options.inputs() << ", " << options.hidden() << ", "
+         << name_of(options.activation()) << (options.centred() ? ", centred" : "")
+         << (options.gain() ? ", gain)" : ")");
+}
+
 torch::Tensor LieAutoencoderImpl::forward(const torch::Tensor& input) const {
   return project(input).matmul(weight) + centre;
 }

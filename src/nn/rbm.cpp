@@ -6,6 +6,7 @@
 
 #include <torch/utils.h>
 
+#include <array>
 #include <cmath>
 
 namespace liestack {
@@ -86,6 +87,16 @@ void RBMImpl::check_visible(const torch::Tensor& batch) const {
     detail::check_range("an RBM with Gaussian visible units", batch, -HUGE_VAL, HUGE_VAL);
     break;
   }
+}
+
+void RBMImpl::pretty_print(std::ostream& stream) const {
+  constexpr std::array kRules{"CD", "REBA", "PCD"};
+  constexpr std::array kStates{"mean-field", "sampled hidden", "sampled"};
+  stream << name() << "(" << options.visible() << " "
+         << name_of(detail::activation_of(options.visible_units())) << ", " << options.hidden()
+         << " " << name_of(detail::activation_of(options.hidden_units())) << ", "
+         << kRules.at(static_cast<size_t>(options.rule())) << "-" << options.k() << ", "
+         << kStates.at(static_cast<size_t>(states())) << (options.centred() ? ", centred)" : ")");
 }
 
 torch::Tensor RBMImpl::forward(const torch::Tensor& visible) const {

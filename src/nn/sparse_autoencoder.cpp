@@ -29,6 +29,11 @@ void SparseAutoencoderImpl::reset() {
   output_layer = register_module("output", sigmoid_layer(options.hidden(), options.inputs()));
 }
 
+void SparseAutoencoderImpl::pretty_print(std::ostream& stream) const {
+  stream << name() << "(sparsity=" << options.sparsity() << ", penalty=" << options.penalty()
+         << ")";
+}
+
 torch::Tensor SparseAutoencoderImpl::forward(const torch::Tensor& input) const {
   return decode(encode(input));
 }

@@ -157,6 +157,7 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   for (const detail::Bucket& bucket : buckets) {
     bucket.close(memory_->masters);
   }
+  memory_->algebra.release_unused();
   return loss;
 }
 

@@ -45,12 +45,23 @@ at::Tensor Algebra::scratch(at::IntArrayRef sizes, at::IntArrayRef strides,
   if (!options.device().is_cpu()) {
     return at::empty_strided(sizes, strides, options);
   }
-  const auto idle = std::ranges::find_if(pool_, [&](const at::Tensor& held) {
+  const auto fits = [&](const at::Tensor& held) {
     return held.use_count() == 1 && held.storage().use_count() == 1 && held.sizes() == sizes &&
            held.strides() == strides && held.dtype() == options.dtype();
-  });
-  return idle != pool_.end() ? *idle
-                             : pool_.emplace_back(at::empty_strided(sizes, strides, options));
+  };
+  if (const auto idle = std::ranges::find_if(used_, fits); idle != used_.end()) {
+    return *idle;
+  }
+  if (const auto idle = std::ranges::find_if(unused_, fits); idle != unused_.end()) {
+    used_.push_back(*idle);
+    unused_.erase(idle);
+    return used_.back();
+  }
+  return used_.emplace_back(at::empty_strided(sizes, strides, options));
+}
+
+void Algebra::release_unused() {
+  unused_ = std::exchange(used_, {});
 }
 
 at::Tensor Algebra::scratch_like(const at::Tensor& like) {

@@ -43,6 +43,9 @@ class Algebra {
   /// Uninitialised memory with the layout of `like`.
   at::Tensor scratch_like(const at::Tensor& like);
 
+  /// Frees the memory that nothing has used since the last call.
+  void release_unused();
+
   /// Σ terms + identity · I
   at::Tensor sum(std::initializer_list<Term> terms, double identity = 0);
 
@@ -79,7 +82,7 @@ class Algebra {
   at::Tensor scratch_for(const Product& product);
 
   bool fuse_;
-  std::vector<at::Tensor> pool_;
+  std::vector<at::Tensor> used_, unused_;
 };
 
 } // namespace liestack::detail

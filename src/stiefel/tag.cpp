@@ -46,17 +46,21 @@ void detail::set_tagged_stack(const at::Tensor& weight, int64_t stack) {
 }
 
 void make_orthonormal(const at::Tensor& weight, const OrthonormalOptions& options) {
-  const at::Tensor x = checked_matrices(weight, options.stack());
+  const int64_t stack = options.stack().value_or(1);
+  const at::Tensor x = checked_matrices(weight, stack);
+  TORCH_CHECK(options.stack() != 1 || weight.dim() == 2 || weight.size(0) > 1,
+              "stack(1) would read the weight of shape ", weight.sizes(),
+              " as one row: for a single matrix, drop its first dimension");
   TORCH_CHECK(weight.is_leaf(), "weight is computed from other tensors, so no optimizer steps it: "
                                 "pass the parameter itself, with stack(n) to constrain its blocks");
   const double epsilon = detail::epsilon(weight.scalar_type());
   const bool half_precision = epsilon > detail::epsilon(at::kFloat);
   const double rounding = half_precision ? epsilon : detail::kRoundingEpsilons * epsilon;
   if (!(detail::max_drift(x) <= rounding)) {
-    const int64_t rows = detail::rows_per_matrix(weight, options.stack());
+    const int64_t rows = detail::rows_per_matrix(weight, stack);
     weight.detach().copy_(detail::from_matrices(nearest_orthonormal(x), rows, weight.sizes()));
   }
-  detail::set_tagged_stack(weight, options.stack());
+  detail::set_tagged_stack(weight, stack);
 }
 
 bool is_tagged_orthonormal(const at::Tensor& weight) {

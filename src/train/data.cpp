@@ -28,12 +28,4 @@ at::Tensor checked_labels(const at::Tensor& labels, int64_t rows, const Dense& h
   return classes;
 }
 
-double fingerprint(const at::Tensor& rows) {
-  const int64_t count = rows.size(0);
-  const at::Tensor sample = rows.slice(0, 0, count, 1 + (count / 256)).cpu();
-  const at::Tensor bytes = sample.clone(at::MemoryFormat::Contiguous).view(-1).view(at::kByte);
-  const at::Tensor places = at::arange(bytes.numel()).remainder_(65521).add_(1);
-  return static_cast<double>(count + places.mul_(bytes).sum().item<int64_t>());
-}
-
 } // namespace liestack::detail

@@ -10,7 +10,4 @@ at::Tensor checked_inputs(const at::Tensor& inputs, const Dense& first);
 /// `labels`, checked against `rows` and the `head`, as int64 on the head's device.
 at::Tensor checked_labels(const at::Tensor& labels, int64_t rows, const Dense& head);
 
-/// A whole number from the bits of a few hundred rows, which tells one data set from another.
-double fingerprint(const at::Tensor& rows);
-
 } // namespace liestack::detail

@@ -25,7 +25,9 @@ struct Supervision {
   Schedule schedule;
   std::span<const Dense> layers;
   torch::Tensor inputs, targets;
-  double fingerprint;
+
+  /// The caller's data, of which those are made.
+  std::vector<torch::Tensor> data;
 
   /// The mean loss, given the last layer's pre-activation.
   std::function<torch::Tensor(const torch::Tensor& output, const torch::Tensor& target)> loss;
@@ -41,8 +43,6 @@ void check_options(const FineTuneOptions& options) {
                                     std::pair("validation_split", options.validation_split())}) {
     TORCH_CHECK(share >= 0 && share < 1, name, " must lie in [0, 1), got ", share);
   }
-  TORCH_CHECK(options.input_noise() >= 0, "input_noise must not be negative, got ",
-              options.input_noise());
 }
 
 // The indices of the rows to train on, and of those held out.
@@ -67,17 +67,15 @@ std::vector<detail::ParameterSet> parameter_sets(std::span<const Dense> layers) 
   return sets;
 }
 
-torch::Tensor noisy_output(const Stack& stack, std::span<const Dense> layers, torch::Tensor x,
-                           const FineTuneOptions& options, const Noise& noise) {
+torch::Tensor output_with_dropout(const Stack& stack, std::span<const Dense> layers,
+                                  torch::Tensor x, const FineTuneOptions& options,
+                                  const Noise& noise) {
   for (int64_t i = 0; const Dense& layer : layers) {
     const bool first = layer.get() == stack->layers().front().get();
     const double rate = first ? options.input_dropout() : options.dropout();
     // A layer that inverts an activation would turn a dropped unit into a saturated one.
     if (rate > 0 && layer->input_activation == Activation::Identity) {
       x = x * noise.fork(i).dropout_mask_like(x, rate);
-    }
-    if (first && options.input_noise() > 0) {
-      x = x.add(noise.fork(-1).normal_like(x), options.input_noise());
     }
     x = ++i == std::ssize(layers) ? layer->preactivation(x) : layer->forward(x);
   }
@@ -110,26 +108,25 @@ History backpropagate(const Stack& stack, const Supervision& job, const FineTune
                     .loss = [&](const torch::Tensor& batch, const Noise& noise) {
                       const torch::Tensor indices = split.first.index_select(0, batch);
                       const torch::Tensor x = job.inputs.index_select(0, indices);
-                      return job.loss(noisy_output(stack, job.layers, x, options, noise),
+                      return job.loss(output_with_dropout(stack, job.layers, x, options, noise),
                                       job.targets.index_select(0, indices));
                     }};
   if (split.second.size(0) > 0) {
     task.validate = [&] { return job.score(split.second); };
   }
-  detail::Fit fit(options.train(), detail::tensors_of(*stack),
-                  {{"data", job.fingerprint},
-                   {"trained layers", job.layers.size()},
-                   {"dropout", options.dropout()},
-                   {"input_dropout", options.input_dropout()},
-                   {"input_noise", options.input_noise()},
-                   {"label_smoothing", options.label_smoothing()},
-                   {"validation_split", options.validation_split()},
-                   {"keep_orthonormal", options.keep_orthonormal()}});
   if (!options.keep_orthonormal()) {
     for (const Dense& layer : job.layers) {
       untag_orthonormal(layer->weight);
     }
   }
+  const detail::Settings settings{{"trained layers", job.layers.size()},
+                                  {"dropout", options.dropout()},
+                                  {"input_dropout", options.input_dropout()},
+
+                                  {"label_smoothing", options.label_smoothing()},
+                                  {"validation_split", options.validation_split()}};
+  detail::Fit fit(options.train(), detail::tensors_of(*stack),
+                  {c10::str(*stack), job.data, settings});
   fit.run(task);
   return fit.history();
 }
@@ -148,7 +145,7 @@ Supervision classification(const Stack& stack, const torch::Tensor& inputs,
           stack->layers(),
           rows,
           classes,
-          detail::fingerprint(rows) + detail::fingerprint(classes),
+          {rows, classes},
           [smoothing = options.label_smoothing()](const auto& logits, const auto& target) {
             return torch::cross_entropy_loss(logits, target, {}, at::Reduction::Mean, -1,
                                              smoothing);
@@ -194,10 +191,9 @@ History fine_tune(const Stack& stack, const torch::Tensor& inputs, const FineTun
   const auto score = [&](const torch::Tensor& indices) {
     return squared_error(stack, rows.index_select(0, indices));
   };
-  return backpropagate(stack,
-                       {"fine-tuning", kFineTuning, stack->layers(), rows, rows,
-                        detail::fingerprint(rows), loss, score},
-                       options);
+  return backpropagate(
+      stack, {"fine-tuning", kFineTuning, stack->layers(), rows, rows, {rows}, loss, score},
+      options);
 }
 
 } // namespace liestack

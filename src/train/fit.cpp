@@ -1,5 +1,6 @@
 #include "train/fit.h"
 
+#include "support/checksum.h"
 #include "train/schedule.h"
 #include "train/snapshot.h"
 
@@ -146,11 +147,18 @@ class Fit::Run {
   int64_t steps_;
 };
 
-Fit::Fit(const TrainOptions& options, NamedTensors model, Settings settings)
-    : options_(options), model_(std::move(model)), settings_(std::move(settings)),
+Fit::Fit(const TrainOptions& options, NamedTensors model, const Identity& identity)
+    : options_(options), model_(std::move(model)), settings_(identity.settings),
       replicas_(options.backend(), model_.begin()->second.device()),
       resumed_(options.checkpoint().load ? options.checkpoint().load() : Snapshot()) {
   settings_.merge(settings_of(options));
+  if (options.checkpoint().save || !resumed_.empty() || !replicas_.alone()) {
+    constexpr uint64_t kExactInADouble = uint64_t{1} << 48U;
+    settings_["layers"] = checksum(identity.layers) % kExactInADouble;
+    for (const at::Tensor& tensor : identity.data) {
+      settings_["data"] += checksum(tensor) % kExactInADouble;
+    }
+  }
   if (!resumed_.empty()) {
     restore_run(resumed_, settings_, model_, position_, history_);
   }

@@ -46,12 +46,19 @@ struct Position {
 using Settings = std::map<std::string, double>;
 constexpr double kUnset = -1;
 
+/// What tells a run from another with the same `TrainOptions`.
+struct Identity {
+  /// The modules, as they print.
+  std::string layers;
+  std::vector<at::Tensor> data;
+  Settings settings;
+};
+
 /// The one training loop, over the tasks of one call of `pretrain` or `fine_tune`.
 class Fit {
  public:
   /// Restores `model` from the checkpoint, if there is one, and makes the replicas equal.
-  /// `settings` are those that `options` do not hold.
-  Fit(const TrainOptions& options, NamedTensors model, Settings settings);
+  Fit(const TrainOptions& options, NamedTensors model, const Identity& identity);
 
   /// Runs what is left of `task`.
   void run(const Task& task);

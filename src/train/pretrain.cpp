@@ -39,11 +39,13 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
   // Stacking the layers checks their widths before any is trained.
   torch::Tensor codes = detail::checked_inputs(inputs, make_encoder(layers)->layers().front());
   detail::NamedTensors model;
+  std::string description;
   for (size_t i = 0; i < layers.size(); ++i) {
+    description += c10::str(layers[i].module());
     model.merge(detail::tensors_of(layers[i].module(), fmt::format("{}.", i)));
   }
 
-  detail::Fit fit(options, std::move(model), {{"data", detail::fingerprint(codes)}});
+  detail::Fit fit(options, std::move(model), {description, {codes}, {}});
   for (size_t i = 0; i < layers.size() && !fit.history().stopped; ++i) {
     if (i > 0) {
       const Dense encoder = layers[i - 1]->encoder();

@@ -55,8 +55,9 @@ void restore_run(const Snapshot& snapshot, const Settings& settings, const Named
     const auto saved = entry(snapshot, "settings/" + name).item<double>();
     const auto shown = [](double number) { return number == kUnset ? "unset" : c10::str(number); };
     TORCH_CHECK(saved == value, "the checkpoint was made with ",
-                name == "data" ? "other data"
-                               : c10::str(name, " ", shown(saved), ", not ", shown(value)),
+                name == "data" || name == "layers"
+                    ? "other " + name
+                    : c10::str(name, " ", shown(saved), ", not ", shown(value)),
                 ": resume with the same, or remove it");
   }
   const at::Tensor counters = entry(snapshot, "position");

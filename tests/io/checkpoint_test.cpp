@@ -56,6 +56,10 @@ TEST_F(Checkpoint, ALayerLoadsWithItsTagsIntoAnotherFloatType) {
   expect_same_tensors(*loaded, *saved, 1e-7);
   EXPECT_EQ(loaded->weight.scalar_type(), at::kFloat);
   EXPECT_LT(orthogonality_error(loaded->weight), 1e-6);
+
+  save_weights(*RBM(saved->options), file);
+  load_weights(*loaded, file);
+  EXPECT_TRUE(is_tagged_orthonormal(loaded->weight));
 }
 
 TEST_F(Checkpoint, AFileThatDoesNotFitIsRefusedAndChangesNothing) {
@@ -78,6 +82,14 @@ TEST_F(Checkpoint, AFileThatDoesNotFitIsRefusedAndChangesNothing) {
     write_file(file, whole.substr(0, size));
     EXPECT_ERROR(load_weights(*rbm, file), "cut short");
   }
+
+  const RBM sevens(6, 4);
+  sevens->weight.detach().view(at::kByte).fill_('7');
+  save_weights(*sevens, file);
+  std::string damaged = read_file(file);
+  damaged.at(damaged.find("77777777")) = '8';
+  write_file(file, damaged);
+  EXPECT_ERROR(load_weights(*rbm, file), "damaged");
 
   c10::Dict<std::string, int64_t> future;
   future.insert("liestack_version", 2);
@@ -153,7 +165,9 @@ TEST_F(Checkpoint, ResumingWithOtherSettingsOrDataIsRefusedAndChangesNothing) {
   EXPECT_ERROR(pretrain({rbm}, data.inputs, TrainOptions(options).seed(4)),
                "made with seed 0, not 4");
   EXPECT_ERROR(pretrain({rbm}, data.inputs.flip(1), options), "other data");
-  EXPECT_ERROR(pretrain({RBM(20, 6)}, data.inputs, options), "but the model has");
+  EXPECT_ERROR(pretrain({RBM(20, 6)}, data.inputs, options), "other layers");
+  EXPECT_ERROR(pretrain({RBM(RBMOptions(20, 5).rule(RBMRule::REBA))}, data.inputs, options),
+               "other layers");
   EXPECT_THAT(rbm->weight, IsBitEqual(before));
 }
 

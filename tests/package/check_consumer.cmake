@@ -18,6 +18,7 @@ cmake_path(SET location NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../..")
 
 if(ROUTE STREQUAL "package")
   set(location "${WORK}/moved")
+  set(torch_prefix "") # The package knows where its LibTorch is.
   run("${CMAKE_COMMAND}" --install "${BUILD}" --prefix "${WORK}/installed")
   file(RENAME "${WORK}/installed" "${location}")
   run("${location}/bin/mnist" --help)

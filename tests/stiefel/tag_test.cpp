@@ -28,6 +28,7 @@ TEST(Tag, WhatIsNoMatrixIsRefused) {
   EXPECT_ERROR(make_orthonormal(at::ones({3, 2}, at::kLong)), "Long");
   EXPECT_ERROR(make_orthonormal(at::ones({3})), "[3]");
   EXPECT_ERROR(make_orthonormal(at::ones({0, 3})), "[0, 3]");
+  EXPECT_ERROR(make_orthonormal(at::ones({1, 3, 4}), OrthonormalOptions().stack(1)), "as one row");
   EXPECT_ERROR(make_orthonormal(at::Tensor()), "undefined");
   EXPECT_ERROR(make_orthonormal(at::ones({6, 3}), OrthonormalOptions().stack(4)), "got 4");
   EXPECT_ERROR(make_orthonormal(at::ones({6, 3}).requires_grad_().slice(0, 3)), "parameter itself");

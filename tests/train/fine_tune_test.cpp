@@ -43,7 +43,7 @@ TEST_F(FineTune, TheSeedDecidesTheRunAndEveryOptionChangesIt) {
        {FineTuneOptions(options).train(TrainOptions(brief).seed(1)),
         FineTuneOptions(options).train(TrainOptions(brief).final_lr_share(1)),
         FineTuneOptions(options).dropout(0), FineTuneOptions(options).input_dropout(0.1),
-        FineTuneOptions(options).input_noise(0.1), FineTuneOptions(options).label_smoothing(0.1)}) {
+        FineTuneOptions(options).label_smoothing(0.1)}) {
     EXPECT_THAT(tuned(other)->layers()[0]->weight,
                 testing::Not(IsNear(stack->layers()[0]->weight, 1e-4)));
   }

@@ -76,8 +76,14 @@ void run_iteration_experiment(Study& study) {
   for (const std::string method : kIterationMethods) {
     Settings tuned = with_iterations(study_settings(method, 0), 50, kTuningSeed);
     if (tuned.is_pretrained()) {
-      tuned.pretrain_lr =
-          tune_pretraining(study, "iterations", method, tuned, method == "sae" ? 0.01 : 0.3);
+      // By its own aim: a softmax cannot tell a Lie layer from one that a huge rate has randomised.
+      tuned.pretrain_lr = study.tune(
+          "iterations pretraining", method, method == "sae" ? 0.01 : 0.1, [&](double rate) {
+            tuned.pretrain_lr = rate;
+            const Layers layers = pretrained_layers(tuned, study.validation);
+            return -liestack::squared_error(liestack::make_autoencoder(layers),
+                                            study.validation.test.images);
+          });
     }
     tuned.lr = tune_fine_tuning(study, "iterations", method, tuned,
                                 once([&] { return pretrained_layers(tuned, study.validation); }));

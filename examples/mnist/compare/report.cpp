@@ -60,7 +60,8 @@ std::string iteration_section(const Results& results) {
   return R"(<h2>Yang et al.'s figures</h2>
 <p>The paper does not define an iteration. Here it is one update on 500 images, and each stage gets
 that many: each layer's pretraining, the softmax, and fine-tuning. Every point is a run of its own,
-whose rates fall linearly to zero. Rates were chosen at 50 iterations. The paper's form has no
+whose rates fall linearly to zero. Rates were chosen at 50 iterations, those of pretraining by
+reconstruction error. The paper's form has no
 centring and no gain, and pretrains by plain geodesic descent; all methods fine-tune with Adam. The
 controls skip stages, so the last chart compares by time.</p>
 )" +
@@ -93,10 +94,9 @@ std::string rule_section(const Results& results) {
         }
       }
     }
-    charts += html::chart(layer == 1 ? "Reconstruction by the first layer (the hybrid's is CD's)"
-                                     : "Reconstruction through both layers",
-                          {fmt::format("epoch of layer {}", layer), "squared error per test image"},
-                          lines);
+    charts += html::chart(
+        layer == 1 ? "Reconstruction by the first layer" : "Reconstruction through both layers",
+        {fmt::format("epoch of layer {}", layer), "squared error per test image"}, lines);
   }
   std::vector<std::vector<std::string>> rows{{"Rule", "k", "Error through both layers",
                                               "Softmax on codes, %", "Fine-tuned, %",

@@ -7,18 +7,18 @@
 namespace mnist {
 
 double Study::tune(const std::string& experiment, const std::string& method, double start,
-                   const std::function<double(double)>& accuracy) {
+                   const std::function<double(double)>& score_at) {
   constexpr int kMostMoves = 4;
   const auto score = [&](double rate) {
     const auto run = [&]() -> Metrics {
       try {
-        return {{"validation", accuracy(rate)}};
+        return {{"validation", score_at(rate)}};
       } catch (const c10::Error& error) {
         if (error.msg().find("NaN") == std::string::npos &&
             error.msg().find("diverged") == std::string::npos) {
           throw;
         }
-        return {{"validation", 0}};
+        return {{"validation", std::numeric_limits<float>::lowest()}};
       }
     };
     return results.obtain({"tuning " + experiment, method, rate, 0}, run).at("validation");

@@ -23,10 +23,10 @@ struct Study {
   uint64_t seeds;
   Results results;
 
-  /// The rate with the best validation accuracy: from `start` it goes up, or else down, by factors
+  /// The rate with the best validation score: from `start` it goes up, or else down, by factors
   /// of 3 while that improves.
   double tune(const std::string& experiment, const std::string& method, double start,
-              const std::function<double(double rate)>& accuracy);
+              const std::function<double(double rate)>& score_at);
 };
 
 /// The settings that `method` has in every experiment: the widths 256 and 128, and no dropout.

@@ -18,8 +18,8 @@ Stack load_stack(const std::filesystem::path& path);
 /// Writes the parameters, buffers and tags of any module, such as a pretrained layer.
 void save_weights(const torch::nn::Module& module, const std::filesystem::path& path);
 
-/// Reads a file of `save_weights` or `save_stack` into `module`, converting float types. If names
-/// or shapes differ, it throws and leaves the module as it was.
+/// Reads a file of `save_weights` or `save_stack` into `module`. It converts float types, and adds
+/// tags but removes none. If names or shapes differ, it throws and leaves the module as it was.
 void load_weights(torch::nn::Module& module, const std::filesystem::path& path);
 
 /// For `TrainOptions::checkpoint`: saves the run at `path`, and resumes from there if the file

@@ -34,6 +34,8 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, publ
   /// Draws a uniformly random orthonormal weight, and tags it.
   void reset() override;
 
+  void pretty_print(std::ostream& stream) const override;
+
   /// The reconstruction x̂, from the pre-activation, so that saturation loses nothing.
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
 

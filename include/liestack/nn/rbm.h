@@ -74,6 +74,8 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public Pretrainable {
   /// Draws small normal weights and zeroes the rest.
   void reset() override;
 
+  void pretty_print(std::ostream& stream) const override;
+
   /// `decode(encode(visible))`
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& visible) const;
 

@@ -29,6 +29,8 @@ class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>
   /// Draws Glorot-uniform weights and zeroes the biases.
   void reset() override;
 
+  void pretty_print(std::ostream& stream) const override;
+
   /// `decode(encode(input))`
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
   [[nodiscard]] torch::Tensor encode(const torch::Tensor& input) const;

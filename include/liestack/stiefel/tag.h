@@ -4,6 +4,7 @@
 #include <torch/arg.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace liestack {
@@ -12,7 +13,7 @@ namespace liestack {
 struct OrthonormalOptions {
   /// How many matrices the weight holds, each constrained on its own. They are the slices of a
   /// weight shaped `[stack, rows, ...]`, and otherwise equal blocks of its rows (attention heads).
-  TORCH_ARG(int64_t, stack) = 1;
+  TORCH_ARG(std::optional<int64_t>, stack);
 };
 
 /// Moves `weight`, in place, to the nearest orthonormal matrix and tags it, so that the Stiefel

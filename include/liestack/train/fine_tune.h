@@ -19,9 +19,6 @@ struct FineTuneOptions {
   /// The same for the inputs.
   TORCH_ARG(double, input_dropout) = 0;
 
-  /// The spread of Gaussian noise added to the inputs in each step.
-  TORCH_ARG(double, input_noise) = 0;
-
   /// The share of each label's probability that is spread over all classes.
   TORCH_ARG(double, label_smoothing) = 0;
 
@@ -42,6 +39,7 @@ History fine_tune(const Stack& stack, const torch::Tensor& inputs,
                   const FineTuneOptions& options = {});
 
 /// Trains only the head of a classifier, on the fixed codes; by default at 1e-2 for 5 epochs.
+/// The codes come from clean inputs, whatever `input_dropout` says.
 History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& labels,
                    const FineTuneOptions& options = {});
 
