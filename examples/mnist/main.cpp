@@ -153,7 +153,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       add_command(app, "compare", "Put both papers to the test, in report.html and results.csv",
                   arguments.places);
   add_output(*compare, arguments.places);
-  compare->add_flag("--quick", arguments.quick, "One seed and shorter runs");
+  compare->add_flag("--quick", arguments.quick, "One seed, 12,000 images and half the widths");
   compare->footer("Run the same command again to go on where it was stopped.");
 }
 

@@ -12,10 +12,11 @@ void compare(bool quick, const Places& places) {
   if (quick) {
     data.train = data.train.balanced_sample(std::min(kQuickImages, data.train.size()), 0);
   }
-  TORCH_CHECK(data.train.images.size(1) >= 256, "compare needs images of at least 256 pixels, got ",
-              data.train.images.size(1));
+  const auto widths = quick ? std::vector<int64_t>{128, 64} : std::vector<int64_t>{256, 128};
+  TORCH_CHECK(data.train.images.size(1) >= widths[0], "compare needs images of at least ",
+              widths[0], " pixels, got ", data.train.images.size(1));
   const Json description{{"quick", quick}, {"data", fingerprint(data)}};
-  Study study{data, data.for_validation(), quick ? 1U : 3U,
+  Study study{data, data.for_validation(), quick ? 1U : 3U, widths,
               Results(places.out, description, places.overwrite)};
 
   for (const auto experiment :
@@ -24,7 +25,7 @@ void compare(bool quick, const Places& places) {
     study.results.write_csv();
   }
   fmt::print("drawing pictures\n");
-  liestack::write_atomically(places.out / "report.html", report(study, gallery(data)));
+  liestack::write_atomically(places.out / "report.html", report(study, gallery(study)));
   fmt::print("wrote {}\n", (places.out / "report.html").string());
 }
 

@@ -74,7 +74,7 @@ Layers pretrain_rbms(Settings settings, const std::array<double, 2>& rates, cons
 
 void run_iteration_experiment(Study& study) {
   for (const std::string method : kIterationMethods) {
-    Settings tuned = with_iterations(study_settings(method, 0), 50, kTuningSeed);
+    Settings tuned = with_iterations(study.settings(method, 0), 50, kTuningSeed);
     if (tuned.is_pretrained()) {
       // By its own aim: a softmax cannot tell a Lie layer from one that a huge rate has randomised.
       tuned.pretrain_lr = study.tune(
@@ -104,7 +104,7 @@ void run_iteration_experiment(Study& study) {
 
 void run_rule_experiment(Study& study) {
   for (const std::string control : {"none", "plain"}) {
-    Settings settings = study_settings(control, kTuningSeed);
+    Settings settings = study.settings(control, kTuningSeed);
     settings.epochs = 1;
     settings.lr =
         tune_fine_tuning(study, "rules", control, settings,
@@ -118,7 +118,7 @@ void run_rule_experiment(Study& study) {
   }
   for (const int k : kGibbsSteps) {
     const auto settings_of = [&](const std::string& method, uint64_t seed, int64_t epochs) {
-      Settings settings = study_settings(method, seed);
+      Settings settings = study.settings(method, seed);
       settings.k = k;
       settings.pretrain_epochs = epochs;
       settings.epochs = epochs;
@@ -155,7 +155,7 @@ void run_label_experiment(Study& study) {
   constexpr int64_t kStepsOnFewLabels = 300;
   for (const std::string method : kLabelMethods) {
     const auto settings_of = [&](int64_t labels, uint64_t seed) {
-      Settings settings = study_settings(method, seed);
+      Settings settings = study.settings(method, seed);
       settings.pretrain_epochs = 5;
       settings.labels = labels;
       settings.batch = labels > 0 ? 100 : 256;

@@ -4,9 +4,10 @@
 
 namespace mnist {
 
-std::string gallery(const Dataset& data) {
+std::string gallery(const Study& study) {
+  const Dataset& data = study.data;
   const auto trained = [&](const std::string& method, int64_t epochs) {
-    Settings settings = study_settings(method, 0);
+    Settings settings = study.settings(method, 0);
     settings.layers.resize(1);
     settings.pretrain_epochs = epochs;
     return pretrained_layers(settings, data);

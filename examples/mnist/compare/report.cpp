@@ -151,12 +151,13 @@ std::string report(const Study& study, const std::string& pictures) {
   const Dataset& data = study.data;
   const std::string introduction = fmt::format(
       R"(<p>{} training and {} test images; {} seed(s), with bands and small figures for their range.
-Every network has the widths {}-256-128 under the same unconstrained softmax, and sigmoid units
+Every network has the widths {}-{}-{} under the same unconstrained softmax, and sigmoid units
 unless it says ReLU. Each method's rates were chosen on {} held-out training images, in steps of a
 factor of 3; results.csv lists every trial. Times are for {} with {} thread(s).</p>
 )",
-      data.train.size(), data.test.size(), study.seeds, data.train.images.size(1),
-      study.validation.test.size(), data.train.images.device().str(), at::get_num_threads());
+      data.train.size(), data.test.size(), study.seeds, data.train.images.size(1), study.widths[0],
+      study.widths[1], study.validation.test.size(), data.train.images.device().str(),
+      at::get_num_threads());
   return html::page("Two papers on layer-wise pretraining, put to the test",
                     introduction + "<h2>The Lie paper's claims</h2>\n" + verdicts(study.results) +
                         iteration_section(study.results) + rule_section(study.results) +

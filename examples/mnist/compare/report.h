@@ -11,7 +11,7 @@ std::string title_of(const std::string& method);
 std::string verdicts(const Results& results);
 
 /// Filters, reconstructions and samples of freshly trained layers.
-std::string gallery(const Dataset& data);
+std::string gallery(const Study& study);
 
 /// The page, with `pictures` at its end.
 std::string report(const Study& study, const std::string& pictures);

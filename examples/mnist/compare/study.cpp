@@ -31,8 +31,9 @@ double Study::tune(const std::string& experiment, const std::string& method, dou
   return best;
 }
 
-Settings study_settings(const std::string& method, uint64_t seed) {
+Settings Study::settings(const std::string& method, uint64_t seed) const {
   Settings settings;
+  settings.layers = widths;
   settings.paper = method == "lie-paper";
   settings.method = settings.paper ? "lie" : method;
   settings.activation = method == "plain" ? "relu" : "sigmoid";

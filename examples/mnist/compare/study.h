@@ -21,16 +21,17 @@ struct Study {
   /// Held-out training images, on which every rate is chosen.
   Dataset validation;
   uint64_t seeds;
+  std::vector<int64_t> widths;
   Results results;
+
+  /// What `method` starts from in every experiment.
+  [[nodiscard]] Settings settings(const std::string& method, uint64_t seed) const;
 
   /// The rate with the best validation score: from `start` it goes up, or else down, by factors
   /// of 3 while that improves.
   double tune(const std::string& experiment, const std::string& method, double start,
               const std::function<double(double rate)>& score_at);
 };
-
-/// The settings that `method` has in every experiment: the widths 256 and 128, and no dropout.
-Settings study_settings(const std::string& method, uint64_t seed);
 
 /// Nothing shown and nothing saved.
 liestack::TrainOptions quiet_stage(const std::string& stage);
