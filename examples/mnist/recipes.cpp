@@ -8,16 +8,16 @@ namespace {
 Settings method_defaults(const std::string& method) {
   Settings settings;
   settings.method = method;
-  settings.epochs = 20;
-  settings.lr = 4e-3;
-  settings.input_dropout = 0.1;
+  settings.epochs = 18;
+  settings.lr = 8e-3;
+  settings.input_dropout = 0.05;
+  settings.dropout = 0.1;
   settings.label_smoothing = 0.1;
   if (settings.is_rbm() || method == "sae") {
     settings.layers = {500, 500};
     settings.epochs = 25;
     settings.lr = 3e-3;
     settings.input_dropout = 0.2;
-    settings.dropout = 0.1;
     if (method == "rbm-reba") { // Its features gain less from pretraining, and more from labels.
       settings.pretrain_epochs = 5;
       settings.epochs = 30;
@@ -25,6 +25,7 @@ Settings method_defaults(const std::string& method) {
     }
   } else if (method == "plain") {
     settings.activation = "relu";
+    settings.lr = 2e-3;
   }
   return settings;
 }

@@ -2,7 +2,7 @@
 
 #include "settings.h"
 
-/// The settings that each command starts from. All were chosen with --validate.
+/// The settings that each command starts from. None is tuned on the test set: use --validate.
 namespace mnist {
 
 /// `recipe` and `method` may be empty. `labels` is 0 for all.
