@@ -8,13 +8,11 @@
 namespace liestack::detail::fused {
 namespace {
 
-// A block of the result is kBlockRows rows of two vectors each, which stay in registers.
-constexpr int64_t kBlockRows = 4;
-constexpr int64_t kLanes = 8;
-constexpr int64_t kBlockColumns = 2 * kLanes;
+// A block of the result is eight vectors, which stay in registers: 4 or 8 rows of 16 columns.
+constexpr int64_t kBlockVectors = 8;
+constexpr int64_t kBlockColumns = 16;
+constexpr int64_t kFewestBlockRows = 4;
 constexpr int64_t kLongestSide = 128;
-
-using Lanes = float __attribute__((vector_size(kLanes * sizeof(float)), aligned(4), may_alias));
 
 struct Strided {
   explicit Strided(const at::Tensor& batch)
@@ -34,22 +32,32 @@ struct Shape {
   float weight, keep;
 };
 
-void multiply_block(float* out, const float* left, const Strided& left_steps, const float* right,
-                    int64_t right_step, const Shape& shape) {
-  Lanes sums[kBlockRows][2] = {};
-  for (int64_t k = 0; k < shape.inner; ++k) {
-    const auto* row = reinterpret_cast<const Lanes*>(right + (k * right_step));
-    for (int64_t i = 0; i < kBlockRows; ++i) {
-      const float factor = left[(i * left_steps.row_step) + (k * left_steps.column_step)];
-      sums[i][0] += factor * row[0];
-      sums[i][1] += factor * row[1];
+// 16 columns of one result, from the same columns of the right factor, whose rows are contiguous.
+template <int64_t Rows>
+void multiply_panel(float* out, const float* left, const Strided& left_steps, const float* right,
+                    int64_t right_step, const Shape shape) {
+  constexpr int64_t kPerRow = kBlockVectors / Rows;
+  using Lanes [[gnu::vector_size(sizeof(float) * kBlockColumns / kPerRow), gnu::aligned(4),
+                gnu::may_alias]] = float;
+  for (int64_t top = 0; top < shape.rows; top += Rows) {
+    Lanes sums[Rows][kPerRow] = {};
+    for (int64_t k = 0; k < shape.inner; ++k) {
+      const auto* row = reinterpret_cast<const Lanes*>(right + (k * right_step));
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < Rows; ++i) {
+        const float factor = left[((top + i) * left_steps.row_step) + (k * left_steps.column_step)];
+        for (int64_t part = 0; part < kPerRow; ++part) {
+          sums[i][part] += factor * row[part];
+        }
+      }
     }
-  }
-  for (int64_t i = 0; i < kBlockRows; ++i) {
-    auto* row = reinterpret_cast<Lanes*>(out + (i * shape.columns));
-    for (int64_t half = 0; half < 2; ++half) {
-      const Lanes scaled = shape.weight * sums[i][half];
-      row[half] = shape.keep == 0 ? scaled : scaled + (shape.keep * row[half]);
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < Rows; ++i) {
+      auto* row = reinterpret_cast<Lanes*>(out + ((top + i) * shape.columns));
+      for (int64_t part = 0; part < kPerRow; ++part) {
+        const Lanes scaled = shape.weight * sums[i][part];
+        row[part] = shape.keep == 0 ? scaled : scaled + (shape.keep * row[part]);
+      }
     }
   }
 }
@@ -57,7 +65,7 @@ void multiply_block(float* out, const float* left, const Strided& left_steps, co
 } // namespace
 
 bool are_small_products(const at::Tensor& out, const Product& product) {
-  return out.is_cpu() && out.scalar_type() == at::kFloat && out.size(1) % kBlockRows == 0 &&
+  return out.is_cpu() && out.scalar_type() == at::kFloat && out.size(1) % kFewestBlockRows == 0 &&
          out.size(2) % kBlockColumns == 0 &&
          (product.right.stride(1) == 1 || product.right.stride(2) == 1) &&
          std::max({out.size(1), out.size(2), product.left.size(2)}) <= kLongestSide &&
@@ -69,6 +77,7 @@ void add_small_products(const at::Tensor& out, const Product& product, double ke
                     static_cast<float>(product.weight), static_cast<float>(keep)};
   const Strided left(product.left);
   const Strided right(product.right);
+  const bool whole_row_vectors = has_avx512() && shape.rows % kBlockVectors == 0;
   auto* results = out.data_ptr<float>();
   for_each_item(out.size(0), shape.rows * shape.columns * shape.inner / 8, [&](int64_t matrix) {
     std::array<float, kLongestSide * kBlockColumns> packed;
@@ -81,9 +90,13 @@ void add_small_products(const at::Tensor& out, const Product& product, double ke
         panel = packed.data();
         panel_step = kBlockColumns;
       }
-      for (int64_t i = 0; i < shape.rows; i += kBlockRows) {
-        multiply_block(results + (((matrix * shape.rows) + i) * shape.columns) + j,
-                       left.at(matrix, i, 0), left, panel, panel_step, shape);
+      float* result = results + (matrix * shape.rows * shape.columns) + j;
+      if (whole_row_vectors) {
+        multiply_panel<kBlockVectors>(result, left.at(matrix, 0, 0), left, panel, panel_step,
+                                      shape);
+      } else {
+        multiply_panel<kFewestBlockRows>(result, left.at(matrix, 0, 0), left, panel, panel_step,
+                                         shape);
       }
     }
   });

@@ -21,10 +21,18 @@ template <typename Loop>
 }
 #endif
 
+inline bool has_avx512() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
+#else
+  return false;
+#endif
+}
+
 /// Runs a plain loop, compiled once per instruction set, with the widest vectors of this CPU.
 template <typename Loop> void vectorized(const Loop& loop) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq")) {
+  if (has_avx512()) {
     run_with_avx512(loop);
     return;
   }
