@@ -19,8 +19,8 @@ function(liestack_add_folder folder)
   set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${folder})
 endfunction()
 
-liestack_add_folder(stiefel algebra.cpp fused.cpp geodesic.cpp geometry.cpp long_geodesic.cpp
-  low_rank.cpp matrices.cpp measurement.cpp small_product.cpp tag.cpp)
+liestack_add_folder(stiefel algebra.cpp exact_scope.cpp fused.cpp geodesic.cpp geometry.cpp
+  long_geodesic.cpp low_rank.cpp matrices.cpp measurement.cpp small_product.cpp tag.cpp)
 liestack_add_folder(optim adam.cpp bucket.cpp sgd.cpp stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp lie_autoencoder.cpp
   noise.cpp rbm.cpp rbm_likelihood.cpp rbm_rules.cpp rbm_units.cpp sparse_autoencoder.cpp stack.cpp)

@@ -4,6 +4,7 @@
 #include "nn/checks.h"
 #include "nn/closed_form.h"
 #include "nn/initialize.h"
+#include "stiefel/exact_scope.h"
 #include "stiefel/matrices.h"
 
 #include <ATen/OpMathType.h>

@@ -2,6 +2,7 @@
 
 #include "liestack/stiefel/tag.h"
 #include "optim/rules.h"
+#include "stiefel/exact_scope.h"
 #include "stiefel/matrices.h"
 
 #include <fmt/format.h>

@@ -13,6 +13,9 @@ namespace {
 // Past this norm the series needs many terms and loses digits to cancellation.
 constexpr double kLongestSeries = 3;
 
+// Double precision has digits to spare for a float32 result up to this norm.
+constexpr double kLongestWidenedSeries = 16;
+
 // A step multiplies the drift that it inherits by at most ‖B + Bᴴ‖ + 2‖step‖. Up to this factor,
 // drift dies out by itself.
 constexpr double kSelfCorrecting = 0.7;
@@ -42,20 +45,43 @@ class Geodesic {
     if (normal_.value() > kLongestSeries) {
       remove_normal_part();
     }
-    // For a tall X, T₂ gives the norm of the velocity, and the generator's is at most √2 times it.
-    const double norm = std::sqrt(half_squared_speed_.value() * (nearly_square() ? 2 : 4));
-    if (!(norm <= kLongestSeries && normal_.value() <= kLongestSeries)) {
+    const at::ScalarType type = move_.x.scalar_type();
+    if (is_within(kLongestSeries)) {
+      follow_series(type);
+    } else if (is_within(kLongestWidenedSeries) && type != double_type(move_.x)) {
+      follow_widened_series();
+    } else {
       follow_long_geodesic(move_);
-      return;
-    }
-    const int order = series_order(norm, move_.x.scalar_type());
-    add_to_x(nearly_square() ? square_change(order) : tall_change(order));
-    if (normal_.value() + (2 * norm) > kSelfCorrecting) {
-      remove_drift();
     }
   }
 
  private:
+  // For a tall X, T₂ gives the norm of the velocity, and the generator's is at most √2 times it.
+  [[nodiscard]] double norm() const {
+    return std::sqrt(half_squared_speed_.value() * (nearly_square() ? 2 : 4));
+  }
+
+  [[nodiscard]] bool is_within(double limit) const {
+    return norm() <= limit && normal_.value() <= limit;
+  }
+
+  void follow_series(at::ScalarType accuracy) {
+    const int order = series_order(norm(), accuracy);
+    add_to_x(nearly_square() ? square_change(order) : tall_change(order));
+    if (normal_.value() + (2 * norm()) > kSelfCorrecting) {
+      remove_drift();
+    }
+  }
+
+  void follow_widened_series() {
+    const at::ScalarType wide = double_type(move_.x);
+    Geodesic widened(algebra_,
+                     {move_.x.to(wide), move_.direction.to(wide), move_.scale, move_.velocity});
+    Measurement::read({&widened.normal_, &widened.half_squared_speed_});
+    widened.follow_series(move_.x.scalar_type());
+    move_.x.copy_(widened.move_.x);
+  }
+
   // Up to here the m×m generator takes fewer products than the n×n series.
   [[nodiscard]] bool nearly_square() const { return 3 * move_.x.size(-2) <= 4 * move_.x.size(-1); }
 
@@ -172,7 +198,7 @@ void follow_on_cpu(Algebra& algebra, const Move& move) {
     Geodesic(algebra, move).finish();
     return;
   }
-  constexpr int64_t kElementsPerThread = 65536;
+  constexpr int64_t kElementsPerThread = 24576;
   const int64_t piece =
       at::get_num_threads() *
       std::max<int64_t>(1, kElementsPerThread / (move.x.size(1) * move.x.size(2)));

@@ -1,5 +1,6 @@
 #include "liestack/stiefel/geometry.h"
 
+#include "stiefel/exact_scope.h"
 #include "stiefel/geodesic.h"
 #include "stiefel/matrices.h"
 

@@ -1,6 +1,7 @@
 #include "liestack/stiefel/low_rank.h"
 
 #include "liestack/stiefel/geometry.h"
+#include "stiefel/exact_scope.h"
 #include "stiefel/geodesic.h"
 #include "stiefel/matrices.h"
 

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <ATen/Context.h>
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
-#include <c10/core/GradMode.h>
 
 #include <cstdint>
 
@@ -40,13 +37,5 @@ constexpr double kRoundingEpsilons = 64;
 
 /// Throws unless the drift of the tall matrices `x` could be the rounding of some float type.
 void check_near_manifold(const at::Tensor& x, at::IntArrayRef weight_sizes);
-
-/// Switches off what would record or blur the geometry: autograd, autocast and TF32.
-class ExactScope {
-  c10::NoGradGuard no_grad_;
-  at::AutoDispatchBelowADInplaceOrView no_view_tracking_;
-  c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
-  at::NoTF32Guard no_tf32_;
-};
 
 } // namespace liestack::detail

@@ -161,4 +161,19 @@ TEST(TensorPath, AutocastDoesNotBlurTheStep) {
   EXPECT_THAT(weight, IsBitEqual(expected));
 }
 
+// On a CPU with AVX-512 or AMX, this setting hands float32 products to oneDNN.
+TEST(TensorPath, LowerMatmulPrecisionDoesNotBlurTheStep) {
+  const at::Tensor weight = tagged_parameter(200, 50, at::kFloat);
+  const at::Tensor expected = copy_of(weight);
+  const at::Tensor gradient = at::randn_like(weight);
+  StiefelSGD plain({expected}, 0.01);
+  StiefelSGD under_medium({weight}, 0.01);
+  step_with(plain, gradient);
+  at::globalContext().setFloat32MatmulPrecision("medium");
+  step_with(under_medium, gradient);
+  at::globalContext().setFloat32MatmulPrecision("highest");
+  EXPECT_THAT(weight, IsBitEqual(expected));
+  EXPECT_TRUE(at::globalContext().userEnabledMkldnn());
+}
+
 } // namespace

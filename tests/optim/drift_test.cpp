@@ -28,7 +28,7 @@ TEST(Float32Drift, StaysAtRoundingOver20000Steps) {
 
 TEST(Float32Drift, StaysAtRoundingAtEveryStepSize) {
   for (const auto& [rows, columns] : {std::pair(40, 12), {12, 12}, {13, 12}, {3, 2}}) {
-    for (const double lr : {1e-7, 0.01, 0.02, 0.05, 0.2, 1e3, 1e8}) {
+    for (const double lr : {1e-7, 0.01, 0.02, 0.05, 0.2, 0.5, 1.0, 1e3, 1e8}) {
       expect_no_drift(StiefelSGD(float_weight(rows, columns), lr), 150, random_gradient);
     }
   }

@@ -1,3 +1,4 @@
+#include "stiefel/exact_scope.h"
 #include "stiefel/geodesic.h"
 #include "stiefel/matrices.h"
 #include "support/fixtures.h"
@@ -43,7 +44,8 @@ TEST_P(Geometry, GradientRepresentsTheDerivativeUnderTheCanonicalMetric) {
 }
 
 TEST_P(Geometry, GeodesicEqualsTheDenseFormulaAtEverySpeed) {
-  for (const double speed : {0.0, 1e-6, 1e-3, 0.03, 0.1, 0.3, 1.0, 2.0, 10.0}) {
+  for (const double speed :
+       {0.0, 1e-6, 1e-3, 0.03, 0.1, 0.3, 1.0, 2.0, 4.0, 7.0, 10.0, 15.0, 30.0}) {
     const at::Tensor direction = with_speed(speed);
     const at::Tensor end = geodesic(x, direction);
     const at::Tensor expected = dense_geodesic(tall(x), dense_projection(tall(x), tall(direction)));
