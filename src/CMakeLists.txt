@@ -24,8 +24,8 @@ liestack_add_folder(stiefel algebra.cpp exact_scope.cpp fused.cpp geodesic.cpp g
 liestack_add_folder(optim adam.cpp bucket.cpp sgd.cpp stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp lie_autoencoder.cpp
   noise.cpp rbm.cpp rbm_likelihood.cpp rbm_rules.cpp rbm_units.cpp sparse_autoencoder.cpp stack.cpp)
-liestack_add_folder(train data.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp pretrain.cpp
-  schedule.cpp snapshot.cpp)
+liestack_add_folder(train data.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp margin.cpp
+  pretrain.cpp schedule.cpp snapshot.cpp)
 liestack_add_folder(io archive.cpp atomic_write.cpp checkpoint.cpp export_stack.cpp export_trace.cpp)
 
 set_target_properties(liestack PROPERTIES

@@ -64,7 +64,7 @@ void add_run_options(CLI::App& command, Arguments& arguments,
       .add_option("--recipe", arguments.recipe,
                   "A long run's settings, which other options override")
       ->check(CLI::IsMember(recipes));
-  command.add_option("--k", settings.k, "Gibbs steps per update of an RBM (default 1)")
+  command.add_option("--k", settings.k, "Gibbs steps per update of an RBM")
       ->check(between(1, 10'000));
   command.add_option("--seed", settings.seed, "Equal seeds give equal results (default 0)")
       ->check(between(0, INT64_MAX));
@@ -110,6 +110,10 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->check(real_below(1));
   train->add_option("--input-dropout", settings.input_dropout, "Share of pixels dropped")
       ->check(real_below(1));
+  train
+      ->add_option("--margin", settings.margin,
+                   "Distance from the boundary that each image is asked to keep")
+      ->check(real_below(1e6));
   train->add_option("--weight-decay", settings.weight_decay, "AdamW's, on free weights")
       ->check(real_below(1e6));
   train->footer("Methods:\n"
@@ -134,7 +138,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* sample =
       add_command(app, "sample", "Train an RBM, draw digits from it and estimate its likelihood",
                   arguments.places);
-  add_run_options(*sample, arguments, {"rbm-pcd", "rbm-cd", "rbm-reba"}, {"best"});
+  add_run_options(*sample, arguments, {"rbm-cd", "rbm-pcd", "rbm-reba"}, {"best"});
   sample->add_option("--hidden", settings.layers, "Hidden units (default 500)")
       ->expected(1)
       ->check(between(1, 16'384));

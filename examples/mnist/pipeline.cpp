@@ -32,6 +32,8 @@ liestack::AnyLayer make_layer(const Settings& settings, int64_t inputs, int64_t 
             .rule(rule)
             .k(settings.k)
             .centred(rule == RBMRule::PCD)
+            .binarize(settings.generative)
+            .states(settings.generative ? std::optional(liestack::States::Sampled) : std::nullopt)
             .hidden_units(linear ? liestack::Units::Gaussian : liestack::Units::Bernoulli));
   }
   if (settings.method == "sae") {
@@ -156,7 +158,8 @@ void fine_tune_stack(const liestack::Stack& stack, const Split& train, const Set
   const auto options = liestack::FineTuneOptions(with_budget(schedule, settings))
                            .dropout(settings.dropout)
                            .input_dropout(settings.input_dropout)
-                           .label_smoothing(settings.label_smoothing);
+                           .label_smoothing(settings.label_smoothing)
+                           .margin(settings.margin);
   const Split labelled = labelled_part(train, settings);
   throw_if_stopped(stack->kind() == liestack::StackKind::Autoencoder
                        ? liestack::fine_tune(stack, train.images, options)

@@ -88,12 +88,18 @@ Settings autoencode_defaults(const std::string& recipe, const std::string& metho
 
 Settings sample_defaults(const std::string& recipe, const std::string& method) {
   Settings settings;
-  settings.method = method.empty() ? "rbm-pcd" : method;
+  settings.method = method.empty() ? "rbm-cd" : method;
+  settings.generative = true;
   settings.layers = {500};
   settings.pretrain_epochs = 20;
+  if (settings.method == "rbm-cd") { // Short chains learn features, but not the distribution.
+    settings.k = 10;
+    settings.pretrain_epochs = 8;
+    settings.pretrain_lr = 0.1;
+  }
   if (recipe == "best") {
-    settings.pretrain_epochs = 80;
-    settings.k = 5;
+    settings.pretrain_epochs = 30;
+    settings.k = 25;
     settings.ais_steps = 25000;
   }
   return settings;

@@ -29,8 +29,8 @@ Json to_json(const Settings& s) {
           {"weight_decay", s.weight_decay},
           {"dropout", s.dropout},
           {"input_dropout", s.input_dropout},
-
           {"label_smoothing", s.label_smoothing},
+          {"margin", s.margin},
           {"labels", s.labels},
           {"ais_steps", s.ais_steps},
           {"seed", s.seed},

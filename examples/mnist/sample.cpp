@@ -8,9 +8,9 @@
 namespace mnist {
 namespace {
 
-// Each pixel is on with its grey level as the probability: drawn once, the same for every --seed.
-at::Tensor binarize(const at::Tensor& images, uint64_t stream) {
-  return liestack::Noise(stream).uniform_like(images).lt_(images);
+// Each pixel is on with its grey level as the probability: one draw, the same for every --seed.
+at::Tensor binarize(const at::Tensor& images) {
+  return liestack::Noise(1).uniform_like(images).lt_(images);
 }
 
 } // namespace
@@ -21,7 +21,7 @@ void sample(const Settings& settings, const Places& places) {
     return;
   }
   const Dataset& data = run.data();
-  const at::Tensor train = binarize(data.train.images, 0);
+  const at::Tensor& train = data.train.images;
   const Layers layers = make_layers(settings, train);
   pretrain_layers(layers, train, settings, run.stages());
   if (!run.leads()) {
@@ -34,7 +34,7 @@ void sample(const Settings& settings, const Places& places) {
   liestack::write_atomically(run.file("samples.png"), draw_samples(rbm, data.train, settings.seed));
 
   // A short run beside the long one shows whether the estimate has settled.
-  const auto energy = free_energy(rbm, binarize(data.test.images, 1)).mean().item<double>();
+  const auto energy = free_energy(rbm, binarize(data.test.images)).mean().item<double>();
   Json metrics;
   for (const int64_t steps : {(settings.ais_steps + 4) / 5, settings.ais_steps}) {
     const liestack::Estimate log_z = liestack::estimate_log_partition(

@@ -26,12 +26,16 @@ struct Settings {
   double dropout = 0;
   double input_dropout = 0;
   double label_smoothing = 0;
+  double margin = 0;
 
   /// How many labels to use; 0 for all.
   int64_t labels = 0;
   int64_t ais_steps = 10000;
   uint64_t seed = 0;
   bool validate = false;
+
+  /// For `sample`: an RBM models binary images, and so binarises its data and samples its pixels.
+  bool generative = false;
 
   /// For `compare`: every stage takes this many steps, in batches of `batch`.
   std::optional<int64_t> iterations;

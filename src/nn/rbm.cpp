@@ -35,6 +35,8 @@ void RBMImpl::reset() {
   TORCH_CHECK(options.k() >= 1, "k must be at least 1, got ", options.k());
   TORCH_CHECK(options.chains() >= 1, "chains must be at least 1, got ", options.chains());
   TORCH_CHECK(persistent || !options.centred(), "centred(true) needs rule(RBMRule::PCD)");
+  TORCH_CHECK(!options.binarize() || options.visible_units() == Units::Bernoulli,
+              "binarize(true) needs Bernoulli visible units");
   TORCH_CHECK(!persistent || states() == States::Sampled,
               "persistent chains must sample both sides: leave states unset with PCD");
   TORCH_CHECK(
@@ -96,7 +98,8 @@ void RBMImpl::pretty_print(std::ostream& stream) const {
          << name_of(detail::activation_of(options.visible_units())) << ", " << options.hidden()
          << " " << name_of(detail::activation_of(options.hidden_units())) << ", "
          << kRules.at(static_cast<size_t>(options.rule())) << "-" << options.k() << ", "
-         << kStates.at(static_cast<size_t>(states())) << (options.centred() ? ", centred)" : ")");
+         << kStates.at(static_cast<size_t>(states())) << (options.binarize() ? ", binarised" : "")
+         << (options.centred() ? ", centred)" : ")");
 }
 
 torch::Tensor RBMImpl::forward(const torch::Tensor& visible) const {
@@ -160,13 +163,15 @@ torch::Tensor RBMImpl::objective(const torch::Tensor& batch, const Noise& noise)
   check_visible(batch);
   const auto [value, products, visible_gradient, hidden_gradient] = [&] {
     const torch::NoGradGuard no_grad;
+    const torch::Tensor data =
+        options.binarize() ? noise.fork(-2).uniform_like(batch).lt_(batch) : batch.detach();
     switch (options.rule()) {
     case RBMRule::REBA:
-      return detail::reba(*this, batch.detach(), noise);
+      return detail::reba(*this, data, noise);
     case RBMRule::PCD:
-      return detail::persistent_divergence(*this, batch.detach(), noise);
+      return detail::persistent_divergence(*this, data, noise);
     default:
-      return detail::contrastive_divergence(*this, batch.detach(), noise);
+      return detail::contrastive_divergence(*this, data, noise);
     }
   }();
   return detail::with_gradients(value, weight, products,

@@ -5,6 +5,7 @@
 #include "nn/initialize.h"
 #include "train/data.h"
 #include "train/fit.h"
+#include "train/margin.h"
 
 #include <span>
 
@@ -34,6 +35,8 @@ struct Supervision {
 
   /// The score of the rows at `indices`.
   std::function<double(const torch::Tensor& indices)> score;
+
+  double margin = 0;
 };
 
 void check_options(const FineTuneOptions& options) {
@@ -43,6 +46,8 @@ void check_options(const FineTuneOptions& options) {
                                     std::pair("validation_split", options.validation_split())}) {
     TORCH_CHECK(share >= 0 && share < 1, name, " must lie in [0, 1), got ", share);
   }
+  TORCH_CHECK(options.margin() >= 0 && std::isfinite(options.margin()),
+              "margin must be finite and not negative, got ", options.margin());
 }
 
 // The indices of the rows to train on, and of those held out.
@@ -101,16 +106,19 @@ void calibrate_head(const Stack& stack, const torch::Tensor& inputs, const torch
 
 History backpropagate(const Stack& stack, const Supervision& job, const FineTuneOptions& options) {
   const auto split = split_rows(job.inputs, options);
+  const auto loss = [&](const torch::Tensor& batch, const Noise& noise) {
+    const torch::Tensor indices = split.first.index_select(0, batch);
+    const torch::Tensor x = job.inputs.index_select(0, indices).requires_grad_(job.margin > 0);
+    const torch::Tensor target = job.targets.index_select(0, indices);
+    const torch::Tensor output = output_with_dropout(stack, job.layers, x, options, noise);
+    return job.loss(job.margin > 0 ? detail::with_margin(output, x, target, job.margin) : output,
+                    target);
+  };
   detail::Task task{.stage = job.stage,
                     .sets = parameter_sets(job.layers),
                     .schedule = job.schedule,
                     .rows = split.first.size(0),
-                    .loss = [&](const torch::Tensor& batch, const Noise& noise) {
-                      const torch::Tensor indices = split.first.index_select(0, batch);
-                      const torch::Tensor x = job.inputs.index_select(0, indices);
-                      return job.loss(output_with_dropout(stack, job.layers, x, options, noise),
-                                      job.targets.index_select(0, indices));
-                    }};
+                    .loss = loss};
   if (split.second.size(0) > 0) {
     task.validate = [&] { return job.score(split.second); };
   }
@@ -122,8 +130,8 @@ History backpropagate(const Stack& stack, const Supervision& job, const FineTune
   const detail::Settings settings{{"trained layers", job.layers.size()},
                                   {"dropout", options.dropout()},
                                   {"input_dropout", options.input_dropout()},
-
                                   {"label_smoothing", options.label_smoothing()},
+                                  {"margin", job.margin},
                                   {"validation_split", options.validation_split()}};
   detail::Fit fit(options.train(), detail::tensors_of(*stack),
                   {c10::str(*stack), job.data, settings});
@@ -152,7 +160,8 @@ Supervision classification(const Stack& stack, const torch::Tensor& inputs,
           },
           [=](const torch::Tensor& indices) {
             return accuracy(stack, rows.index_select(0, indices), classes.index_select(0, indices));
-          }};
+          },
+          options.margin()};
 }
 
 } // namespace
@@ -167,6 +176,7 @@ History train_head(const Stack& stack, const torch::Tensor& inputs, const torch:
   Supervision job = classification(stack, inputs, labels, options);
   job.stage = "head";
   job.schedule = kHeadTraining;
+  job.margin = 0;
   job.layers = job.layers.last(1);
   job.inputs = map_rows(job.inputs, [&](const torch::Tensor& rows) { return stack->encode(rows); });
   return backpropagate(stack, job, options);

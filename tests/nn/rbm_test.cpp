@@ -21,6 +21,19 @@ TEST(RBM, CombinationsWithoutMeaningAreRefused) {
                        .hidden_units(Units::Gaussian)),
                "without bound");
   EXPECT_ERROR(RBM(RBMOptions(options).k(0)), "k must be at least 1");
+  EXPECT_ERROR(RBM(RBMOptions(options).visible_units(Units::Gaussian).binarize(true)),
+               "needs Bernoulli");
+}
+
+TEST(RBM, BinarizingDrawsEachEntryWithItsProbability) {
+  // Without weights, every reconstruction is ½: a quarter from any binary state, once squared.
+  const RBM rbm(RBMOptions(3, 2).binarize(true));
+  rbm->weight.detach().zero_();
+  const at::Tensor grey = at::tensor({0.1F, 0.5F, 1.F});
+  const at::Tensor loss = rbm->loss(grey.repeat({20000, 1}));
+  loss.backward();
+  EXPECT_NEAR(loss.item<double>(), 0.75, 1e-5);
+  EXPECT_THAT(rbm->visible_bias.grad(), IsNear(0.5 - grey, 0.015));
 }
 
 TEST(RBM, BernoulliUnitsNameTheRangeOfBadData) {

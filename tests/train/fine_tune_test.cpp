@@ -43,7 +43,7 @@ TEST_F(FineTune, TheSeedDecidesTheRunAndEveryOptionChangesIt) {
        {FineTuneOptions(options).train(TrainOptions(brief).seed(1)),
         FineTuneOptions(options).train(TrainOptions(brief).final_lr_share(1)),
         FineTuneOptions(options).dropout(0), FineTuneOptions(options).input_dropout(0.1),
-        FineTuneOptions(options).label_smoothing(0.1)}) {
+        FineTuneOptions(options).label_smoothing(0.1), FineTuneOptions(options).margin(0.1)}) {
     EXPECT_THAT(tuned(other)->layers()[0]->weight,
                 testing::Not(IsNear(stack->layers()[0]->weight, 1e-4)));
   }
@@ -62,6 +62,25 @@ TEST_F(FineTune, EqualsAHandWrittenLoopWithLinearDecay) {
     optimizer.step();
   }
   expect_same_tensors(*stack, *twin, 1e-5);
+}
+
+TEST_F(FineTune, AMarginCostsALinearClassifierWhatTheWorstMoveWould) {
+  const at::Tensor weight = at::randn({2, 20}).requires_grad_();
+  const at::Tensor labels = data.labels % 2;
+  const Stack stack(
+      StackOptions({Dense(DenseOptions(weight, at::zeros({2})))}, StackKind::Classifier));
+  const auto one_step =
+      TrainOptions().epochs(1).batch_size(300).optimizer(OptimizerKind::SGD).lr(1);
+  const History history =
+      fine_tune(stack, data.inputs, labels, FineTuneOptions(one_step).margin(0.3));
+
+  const at::Tensor normal = weight[1] - weight[0];
+  const at::Tensor moved =
+      data.inputs + 0.3 * (1 - 2 * labels).unsqueeze(1) * normal / normal.norm();
+  const at::Tensor loss = at::cross_entropy_loss(moved.mm(weight.t()), labels);
+  loss.backward();
+  EXPECT_NEAR(history.epochs[0].loss, loss.item<double>(), 1e-5);
+  EXPECT_THAT(stack->layers()[0]->weight, IsNear(weight - weight.grad(), 1e-5));
 }
 
 TEST_F(FineTune, ValidationRowsAreNeverTrainedOn) {
@@ -103,6 +122,7 @@ TEST_F(FineTune, BadLabelsAndOptionsAreRefused) {
   EXPECT_ERROR(fine_tune(stack, data.inputs, data.labels * 1.0), "integers");
   EXPECT_ERROR(fine_tune(stack, data.inputs), "make_autoencoder");
   EXPECT_ERROR(tuned(FineTuneOptions().dropout(1)), "dropout must lie in [0, 1), got 1");
+  EXPECT_ERROR(tuned(FineTuneOptions().margin(-1)), "margin must be finite and not negative");
   EXPECT_ERROR(tuned(FineTuneOptions().validation_split(1e-6)), "none to validate");
 }
 

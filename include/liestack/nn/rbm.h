@@ -18,7 +18,7 @@ enum class Units : uint8_t {
 enum class RBMRule : uint8_t {
   CD,   ///< Contrastive divergence (eq. 4): the cross-entropy criterion.
   REBA, ///< The reconstruction error-based approach (eqs. 16 to 18): the squared-error criterion.
-  PCD,  ///< Persistent CD: the chains go on from step to step. The best likelihood.
+  PCD,  ///< Persistent CD: the chains go on from step to step.
 };
 
 /// What each half-step of the chain hands to the next.
@@ -43,6 +43,10 @@ struct RBMOptions {
 
   /// By default, what suits the rule and the units.
   TORCH_ARG(std::optional<States>, states);
+
+  /// Train on binary states, drawn anew in each step with the batch as their probabilities. It
+  /// suits a likelihood of binarised grey images, since no one binarisation can be overfitted.
+  TORCH_ARG(bool, binarize) = false;
 
   /// For PCD: the number of persistent chains.
   TORCH_ARG(int64_t, chains) = 100;

@@ -22,6 +22,10 @@ struct FineTuneOptions {
   /// The share of each label's probability that is spread over all classes.
   TORCH_ARG(double, label_smoothing) = 0;
 
+  /// Asks each row to lie this far, in the inputs' units, on the right side of the classifier's
+  /// boundary. The distance is estimated from the gradient, which doubles the cost of a step.
+  TORCH_ARG(double, margin) = 0;
+
   /// The share of rows held out at random, and scored after each epoch.
   TORCH_ARG(double, validation_split) = 0;
 
@@ -39,7 +43,7 @@ History fine_tune(const Stack& stack, const torch::Tensor& inputs,
                   const FineTuneOptions& options = {});
 
 /// Trains only the head of a classifier, on the fixed codes; by default at 1e-2 for 5 epochs.
-/// The codes come from clean inputs, whatever `input_dropout` says.
+/// `input_dropout` and `margin`, which concern the inputs, do not apply.
 History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& labels,
                    const FineTuneOptions& options = {});
 
