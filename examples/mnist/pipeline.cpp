@@ -31,7 +31,7 @@ liestack::AnyLayer make_layer(const Settings& settings, int64_t inputs, int64_t 
         liestack::RBMOptions(inputs, width)
             .rule(rule)
             .k(settings.k)
-            .centred(rule == RBMRule::PCD)
+            .centred(rule == RBMRule::PCD || (rule == RBMRule::CD && settings.generative))
             .binarize(settings.generative)
             .states(settings.generative ? std::optional(liestack::States::Sampled) : std::nullopt)
             .hidden_units(linear ? liestack::Units::Gaussian : liestack::Units::Bernoulli));

@@ -80,7 +80,7 @@ Settings autoencode_defaults(const std::string& recipe, const std::string& metho
   if (recipe == "best") {
     settings.layers = {1000, 500, 250, 30};
     settings.pretrain_epochs = 10;
-    settings.epochs = 60;
+    settings.epochs = 40;
     settings.batch = 256;
   }
   return settings;

@@ -34,7 +34,7 @@ struct Settings {
   uint64_t seed = 0;
   bool validate = false;
 
-  /// For `sample`: an RBM models binary images, and so binarises its data and samples its pixels.
+  /// For `sample`: an RBM binarises its data, samples its pixels and centres its gradient.
   bool generative = false;
 
   /// For `compare`: every stage takes this many steps, in batches of `batch`.

@@ -34,7 +34,8 @@ void RBMImpl::reset() {
   detail::check_widths(name(), options.visible(), options.hidden());
   TORCH_CHECK(options.k() >= 1, "k must be at least 1, got ", options.k());
   TORCH_CHECK(options.chains() >= 1, "chains must be at least 1, got ", options.chains());
-  TORCH_CHECK(persistent || !options.centred(), "centred(true) needs rule(RBMRule::PCD)");
+  TORCH_CHECK(options.rule() != RBMRule::REBA || !options.centred(),
+              "centred(true) needs the rule CD or PCD");
   TORCH_CHECK(!options.binarize() || options.visible_units() == Units::Bernoulli,
               "binarize(true) needs Bernoulli visible units");
   TORCH_CHECK(!persistent || states() == States::Sampled,

@@ -1,5 +1,7 @@
 #include "nn/rbm_rules.h"
 
+#include "nn/initialize.h"
+
 namespace liestack::detail {
 namespace {
 
@@ -23,6 +25,16 @@ std::pair<Activity, at::Tensor> upward_with_energy(const RBMImpl& rbm, const at:
   const at::Tensor energy = own_energy(rbm.options.visible_units(), visible, rbm.visible_bias) -
                             log_normalizer(units, input + rbm.hidden_bias).sum(1);
   return {fire(units, input, rbm.hidden_bias, noise), energy.mean()};
+}
+
+// The gradient of the model written about the offsets, carried back to the plain parameters.
+void centre(RBMGradient& gradient, const at::Tensor& mu, const at::Tensor& lambda) {
+  for (auto& [scale, y, x] : gradient.weight) {
+    y = y - lambda;
+    x = x - mu;
+    gradient.visible_bias.addmv_(x.t(), y.mv(lambda), 1, -scale);
+    gradient.hidden_bias.addmv_(y.t(), x.mv(mu), 1, -scale);
+  }
 }
 
 } // namespace
@@ -49,16 +61,24 @@ Chain run_chain(const RBMImpl& rbm, const at::Tensor& batch, States states, cons
 }
 
 // Eq. 4: x(k)ᵀy(k) − x(0)ᵀy(0).
-RBMGradient contrastive_divergence(const RBMImpl& rbm, const at::Tensor& batch,
-                                   const Noise& noise) {
+RBMGradient contrastive_divergence(RBMImpl& rbm, const at::Tensor& batch, const Noise& noise) {
   const auto [x, y] = run_chain(rbm, batch, rbm.states(), noise, /*keep_all=*/false);
   const double share = share_of_row(batch);
   const at::Tensor error = x[1].mean - batch;
   const at::Tensor change = x.back().state.is_same(x[1].mean) ? error : x.back().state - batch;
-  return {mean_squared_length(error),
-          {{share, y.back().mean, x.back().state}, {-share, y[0].mean, batch}},
-          change.mean(0),
-          (y.back().mean - y[0].mean).mean(0)};
+  RBMGradient gradient{mean_squared_length(error),
+                       {{share, y.back().mean, x.back().state}, {-share, y[0].mean, batch}},
+                       change.mean(0),
+                       (y.back().mean - y[0].mean).mean(0)};
+  if (rbm.options.centred()) {
+    if (!is_set(rbm.visible_bias)) { // The first step, without `prepare`.
+      rbm.visible_offset.copy_(batch.mean(0));
+    }
+    // Running means would differ between the shards of a batch.
+    rbm.hidden_offset.copy_(upward(rbm, rbm.visible_offset.unsqueeze(0), std::nullopt).mean[0]);
+    centre(gradient, rbm.visible_offset, rbm.hidden_offset);
+  }
+  return gradient;
 }
 
 // Eqs. 16 to 18: Σₚ x(p)ᵀδh(p) + δv(p)ᵀy(p−1).
@@ -98,15 +118,9 @@ RBMGradient persistent_divergence(RBMImpl& rbm, const at::Tensor& batch, const N
       model_x.mean(0) - batch.mean(0),
       model_y.mean.mean(0) - data_y.mean.mean(0)};
   if (rbm.options.centred()) {
-    // The gradient of the model written about the offsets, carried back to the plain parameters.
-    const at::Tensor& mu = rbm.visible_offset.lerp_(model_x.mean(0), kOffsetRate);
-    const at::Tensor& lambda = rbm.hidden_offset.lerp_(model_y.mean.mean(0), kOffsetRate);
-    for (auto& [scale, y, x] : gradient.weight) {
-      y = y - lambda;
-      x = x - mu;
-      gradient.visible_bias.addmv_(x.t(), y.mv(lambda), 1, -scale);
-      gradient.hidden_bias.addmv_(y.t(), x.mv(mu), 1, -scale);
-    }
+    rbm.visible_offset.lerp_(model_x.mean(0), kOffsetRate);
+    rbm.hidden_offset.lerp_(model_y.mean.mean(0), kOffsetRate);
+    centre(gradient, rbm.visible_offset, rbm.hidden_offset);
   }
   return gradient;
 }

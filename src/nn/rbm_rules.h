@@ -22,8 +22,10 @@ struct RBMGradient {
 Chain run_chain(const RBMImpl& rbm, const at::Tensor& batch, States states, const Noise& noise,
                 bool keep_all);
 
-RBMGradient contrastive_divergence(const RBMImpl& rbm, const at::Tensor& batch, const Noise& noise);
 RBMGradient reba(const RBMImpl& rbm, const at::Tensor& batch, const Noise& noise);
+
+/// It also updates the RBM's offsets.
+RBMGradient contrastive_divergence(RBMImpl& rbm, const at::Tensor& batch, const Noise& noise);
 
 /// It also advances the RBM's chains and offsets.
 RBMGradient persistent_divergence(RBMImpl& rbm, const at::Tensor& batch, const Noise& noise);

@@ -14,7 +14,8 @@ TEST(RBM, CombinationsWithoutMeaningAreRefused) {
                "no distribution");
   EXPECT_ERROR(RBM(RBMOptions(options).rule(RBMRule::PCD).states(States::MeanField)),
                "must sample");
-  EXPECT_ERROR(RBM(RBMOptions(options).centred(true)), "needs rule(RBMRule::PCD)");
+  EXPECT_ERROR(RBM(RBMOptions(options).rule(RBMRule::REBA).centred(true)),
+               "needs the rule CD or PCD");
   EXPECT_ERROR(RBM(RBMOptions(options)
                        .rule(RBMRule::PCD)
                        .visible_units(Units::Gaussian)

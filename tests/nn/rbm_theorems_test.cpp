@@ -107,8 +107,7 @@ TEST(TinyRBM, PersistentChainsGiveTheLikelihoodGradientEvenForOneRow) {
                         gradients_of(-enumerated_log_likelihood(rbm, row), rbm), 0.01);
 }
 
-TEST(TinyRBM, CentringIsTheGradientInTheCentredParameters) {
-  const auto options = RBMOptions(5, 3).rule(RBMRule::PCD);
+void expect_the_gradient_in_the_centred_parameters(const RBMOptions& options) {
   at::manual_seed(1);
   RBM plain = random_rbm(options);
   at::manual_seed(1);
@@ -127,10 +126,16 @@ TEST(TinyRBM, CentringIsTheGradientInTheCentredParameters) {
                         1e-12);
 }
 
+TEST(TinyRBM, CentringIsTheGradientInTheCentredParameters) {
+  expect_the_gradient_in_the_centred_parameters(RBMOptions(5, 3).rule(RBMRule::PCD));
+  expect_the_gradient_in_the_centred_parameters(RBMOptions(5, 3).k(2).states(States::Sampled));
+}
+
 TEST(TinyRBM, EveryRuleRaisesTheExactLikelihoodWithItsDefaults) {
   const at::Tensor data = two_patterns(500);
   for (const RBMOptions& options :
        {RBMOptions(5, 4), RBMOptions(5, 4).k(5).states(States::Sampled),
+        RBMOptions(5, 4).k(5).states(States::Sampled).centred(true),
         RBMOptions(5, 4).rule(RBMRule::REBA),
         RBMOptions(5, 4).rule(RBMRule::REBA).states(States::Sampled),
         RBMOptions(5, 4).rule(RBMRule::PCD), RBMOptions(5, 4).rule(RBMRule::PCD).centred(true)}) {

@@ -44,7 +44,8 @@ TEST(Distributed, ReplicasStayBitEqualAndMatchOneProcess) {
   std::vector<std::vector<AnyLayer>> layers;
   for (const int seed : {1, 2, 1}) {
     at::manual_seed(seed);
-    layers.push_back({RBM(20, 15), RBM(RBMOptions(15, 12).rule(RBMRule::PCD).centred(true)),
+    layers.push_back({RBM(RBMOptions(20, 15).centred(true).binarize(true)),
+                      RBM(RBMOptions(15, 12).rule(RBMRule::PCD).centred(true)),
                       LieAutoencoder(12, 6)});
     for (const AnyLayer& layer : layers.back()) {
       layer.module().to(at::kDouble);

@@ -63,8 +63,8 @@ that many: each layer's pretraining, the softmax, and fine-tuning. Every point i
 whose rates fall linearly to zero. Rates were chosen at 50 iterations, those of pretraining by
 reconstruction error. The paper's form has no
 centring and no gain, and pretrains by plain geodesic descent; all methods fine-tune with Adam. The
-controls skip stages, so the last chart compares by time. Rates are tuned for accuracy alone, and
-the highest make steps so long that the exact geodesic takes its slow path.</p>
+controls skip stages, so the last chart compares by time. Rates are tuned for accuracy alone, and a
+longer geodesic step takes longer to compute.</p>
 )" +
          figures(html::chart("Figure 1: the stacked autoencoder", axes,
                              {line("sae", true), line("sae", false), line("plain", true)}) +

@@ -51,9 +51,9 @@ struct RBMOptions {
   /// For PCD: the number of persistent chains.
   TORCH_ARG(int64_t, chains) = 100;
 
-  /// For PCD: take the gradient about the units' mean activities, which conditions it better.
-  /// It is for SGD: Adam's rate per entry breaks the balance that it strikes between weight and
-  /// biases.
+  /// For CD and PCD: take the gradient about the units' mean activities, which conditions it
+  /// better. It is for SGD: Adam's rate per entry breaks the balance that it strikes between weight
+  /// and biases.
   TORCH_ARG(bool, centred) = false;
 };
 
@@ -118,7 +118,7 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public Pretrainable {
   /// The parameters. `weight` is `[hidden, visible]`.
   torch::Tensor weight, visible_bias, hidden_bias;
 
-  /// Buffers of PCD: the chains' hidden states, and with centring their running means.
+  /// Buffers: the hidden states of PCD's chains, and the means that centring subtracts.
   torch::Tensor chains, visible_offset, hidden_offset;
 };
 
