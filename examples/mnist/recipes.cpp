@@ -32,23 +32,25 @@ Settings method_defaults(const std::string& method) {
 
 Settings best_lie() {
   Settings settings = method_defaults("lie");
-  settings.layers = {512, 256};
+  settings.layers = {400, 400};
   settings.activation = "relu";
-  settings.epochs = 150;
-  settings.lr = 2e-3;
+  settings.epochs = 140;
+  settings.lr = 4e-3;
   settings.batch = 512;
-  settings.input_dropout = 0.25;
-  settings.dropout = 0.15;
+  settings.input_dropout = 0.1;
+  settings.dropout = 0.05;
+  settings.margin = 0.33;
   return settings;
 }
 
-Settings best_rbm() {
+Settings best_rbm(bool few_labels) {
   Settings settings = method_defaults("rbm-cd");
   settings.layers = {1000, 1000};
   settings.pretrain_epochs = 10;
-  settings.epochs = 70;
-  settings.input_dropout = 0.3;
-  settings.dropout = 0.3;
+  settings.epochs = 45;
+  settings.input_dropout = few_labels ? 0.2 : 0.1;
+  settings.dropout = few_labels ? 0.3 : 0.1;
+  settings.margin = 1;
   return settings;
 }
 
@@ -56,14 +58,13 @@ Settings best_rbm() {
 
 Settings train_defaults(const std::string& recipe, const std::string& method, int64_t labels) {
   Settings settings = recipe == "best-lie"   ? best_lie()
-                      : recipe == "best-rbm" ? best_rbm()
+                      : recipe == "best-rbm" ? best_rbm(labels > 0)
                                              : method_defaults(method.empty() ? "lie" : method);
   settings.labels = labels;
   if (labels > 0) {
     // Few labels make short epochs, so there must be more of them.
     constexpr int64_t kLeastSteps = 2000;
     settings.batch = 100;
-    settings.dropout = recipe == "best-rbm" ? 0.5 : settings.dropout;
     settings.epochs =
         std::max(settings.epochs, kLeastSteps / (((labels - 1) / settings.batch) + 1));
   }

@@ -28,7 +28,7 @@ TEST(RBM, CombinationsWithoutMeaningAreRefused) {
 
 TEST(RBM, BinarizingDrawsEachEntryWithItsProbability) {
   // Without weights, every reconstruction is ½: a quarter from any binary state, once squared.
-  const RBM rbm(RBMOptions(3, 2).binarize(true));
+  RBM rbm(RBMOptions(3, 2).binarize(true));
   rbm->weight.detach().zero_();
   const at::Tensor grey = at::tensor({0.1F, 0.5F, 1.F});
   const at::Tensor loss = rbm->loss(grey.repeat({20000, 1}));
