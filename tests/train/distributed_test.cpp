@@ -44,8 +44,7 @@ TEST(Distributed, ReplicasStayBitEqualAndMatchOneProcess) {
   std::vector<std::vector<AnyLayer>> layers;
   for (const int seed : {1, 2, 1}) {
     at::manual_seed(seed);
-    layers.push_back({RBM(RBMOptions(20, 15).centred(true).binarize(true)),
-                      RBM(RBMOptions(15, 12).rule(RBMRule::PCD).centred(true)),
+    layers.push_back({RBM(20, 15), RBM(RBMOptions(15, 12).rule(RBMRule::PCD).centred(true)),
                       LieAutoencoder(12, 6)});
     for (const AnyLayer& layer : layers.back()) {
       layer.module().to(at::kDouble);
@@ -62,6 +61,23 @@ TEST(Distributed, ReplicasStayBitEqualAndMatchOneProcess) {
   train(2, nullptr);
   expect_same_tensors(*stacks[1], *stacks[0]);
   expect_same_tensors(*stacks[2], *stacks[0], 1e-7);
+}
+
+TEST(Distributed, CentredCDOnBinarizedRowsMatchesOneProcess) {
+  const at::Tensor inputs = Clusters(101, 20, 3, at::kDouble).inputs;
+  std::vector<RBM> rbms;
+  for (int replica = 0; replica < 3; ++replica) {
+    at::manual_seed(1);
+    rbms.emplace_back(RBMOptions(20, 15).k(3).states(States::Sampled).centred(true).binarize(true));
+    rbms.back()->to(at::kDouble);
+  }
+  const auto train = [&](int replica, c10d::Backend* backend) {
+    pretrain({rbms[replica]}, inputs, TrainOptions().epochs(2).batch_size(25).backend(backend));
+  };
+  on_two_ranks([&](int rank, c10d::Backend& backend) { train(rank, &backend); });
+  train(2, nullptr);
+  expect_same_tensors(*rbms[1], *rbms[0]);
+  expect_same_tensors(*rbms[2], *rbms[0], 1e-12);
 }
 
 TEST(Distributed, OneRanksRequestStopsBoth) {
