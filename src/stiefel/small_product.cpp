@@ -4,6 +4,7 @@
 #include "support/vectorize.h"
 
 #include <array>
+#include <cstring>
 
 namespace liestack::detail::fused {
 namespace {
@@ -37,12 +38,15 @@ template <int64_t Rows>
 void multiply_panel(float* out, const float* left, const Strided& left_steps, const float* right,
                     int64_t right_step, const Shape shape) {
   constexpr int64_t kPerRow = kBlockVectors / Rows;
-  using Lanes [[gnu::vector_size(sizeof(float) * kBlockColumns / kPerRow), gnu::aligned(4),
-                gnu::may_alias]] = float;
+  constexpr int64_t kLanes = kBlockColumns / kPerRow;
+  using Lanes [[gnu::vector_size(kLanes * sizeof(float))]] = float;
   for (int64_t top = 0; top < shape.rows; top += Rows) {
     Lanes sums[Rows][kPerRow] = {};
     for (int64_t k = 0; k < shape.inner; ++k) {
-      const auto* row = reinterpret_cast<const Lanes*>(right + (k * right_step));
+      Lanes row[kPerRow];
+      for (int64_t part = 0; part < kPerRow; ++part) {
+        std::memcpy(&row[part], right + (k * right_step) + (part * kLanes), sizeof(Lanes));
+      }
 #pragma GCC unroll 8
       for (int64_t i = 0; i < Rows; ++i) {
         const float factor = left[((top + i) * left_steps.row_step) + (k * left_steps.column_step)];
@@ -53,10 +57,15 @@ void multiply_panel(float* out, const float* left, const Strided& left_steps, co
     }
 #pragma GCC unroll 8
     for (int64_t i = 0; i < Rows; ++i) {
-      auto* row = reinterpret_cast<Lanes*>(out + ((top + i) * shape.columns));
       for (int64_t part = 0; part < kPerRow; ++part) {
-        const Lanes scaled = shape.weight * sums[i][part];
-        row[part] = shape.keep == 0 ? scaled : scaled + (shape.keep * row[part]);
+        float* entries = out + ((top + i) * shape.columns) + (part * kLanes);
+        Lanes result = shape.weight * sums[i][part];
+        if (shape.keep != 0) {
+          Lanes kept;
+          std::memcpy(&kept, entries, sizeof(Lanes));
+          result += shape.keep * kept;
+        }
+        std::memcpy(entries, &result, sizeof(Lanes));
       }
     }
   }
