@@ -3,7 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - libtorch=2.14.*=cpu_mkl*
+  - libtorch=2.14.*=cpu*
   - cxx-compiler
   - fmt
   # Examples
@@ -16,6 +16,6 @@ dependencies:
   - benchmark
   - gtest
   - python=3.13
-  - pytorch=2.14.*=cpu_mkl*
+  - pytorch=2.14.*=cpu*
   - numpy
   - pytest

@@ -6,4 +6,5 @@ dependencies:
   - python=3.13
   - pytorch=2.9.*=cpu*
   - onnx
+  - onnxruntime=*=*cpu
   - pytest

@@ -39,6 +39,12 @@ block(SCOPE_FOR VARIABLES)
     4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187 3.11)
   liestack_build_fetched()
 
+  # Installed copies of these two have the new ABI.
+  if(TORCH_CXX_FLAGS MATCHES "CXX11_ABI=0")
+    set(CMAKE_DISABLE_FIND_PACKAGE_GTest ON)
+    set(CMAKE_DISABLE_FIND_PACKAGE_benchmark ON)
+  endif()
+
   liestack_require(GTest https://github.com/google/googletest/archive/refs/tags/v1.18.0.tar.gz
     6e3191c1455468b3fc35a417fb565c1c5071aee1b7e7f85e30cf48a98d37d8b5 1.12 CONFIG)
   liestack_build_fetched()

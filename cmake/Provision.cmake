@@ -47,7 +47,13 @@ function(liestack_create_environment conda prefix)
     execute_process(
       COMMAND "${CMAKE_COMMAND}" -E env CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true
               "${conda}" env create --prefix "${prefix}" --file "${specification}"
-      COMMAND_ERROR_IS_FATAL ANY)
+      RESULT_VARIABLE failed)
+    if(failed)
+      message(FATAL_ERROR "${conda} could not create the environment of environment.yml; its reasons "
+                          "are above. If conda-forge lacks a package for this platform, install "
+                          "LibTorch 2.5 to 2.14 (or PyTorch) yourself, and name its folder in "
+                          "CMAKE_PREFIX_PATH.")
+    endif()
     file(TOUCH "${stamp}")
   endif()
 endfunction()

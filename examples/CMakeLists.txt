@@ -1,17 +1,21 @@
 # What the tests share with the program.
-add_library(mnist_data STATIC mnist/dataset.cpp mnist/idx.cpp)
+add_library(mnist_data STATIC mnist/dataset.cpp mnist/finder.cpp mnist/idx.cpp)
 set_target_properties(mnist_data PROPERTIES UNITY_BUILD ON)
 target_include_directories(mnist_data PUBLIC mnist)
 target_link_libraries(mnist_data PRIVATE liestack::liestack liestack_fmt ZLIB::ZLIB)
 
-liestack_add_program(mnist
+set(command_line mnist/arguments.cpp mnist/main.cpp mnist/numbers.cpp mnist/recipes.cpp)
+set(commands
   mnist/compare/compare.cpp mnist/compare/experiments.cpp mnist/compare/gallery.cpp
   mnist/compare/html.cpp mnist/compare/report.cpp mnist/compare/results.cpp mnist/compare/study.cpp
   mnist/compare/verdicts.cpp
-  mnist/autoencode.cpp mnist/cluster.cpp mnist/evaluate.cpp mnist/interrupt.cpp
-  mnist/main.cpp mnist/pictures.cpp mnist/pipeline.cpp mnist/progress.cpp mnist/recipes.cpp
-  mnist/run.cpp mnist/sample.cpp mnist/train.cpp)
-set_source_files_properties(mnist/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  mnist/autoencode.cpp mnist/cluster.cpp mnist/description.cpp mnist/evaluate.cpp
+  mnist/interrupt.cpp mnist/pictures.cpp mnist/pipeline.cpp mnist/progress.cpp mnist/run.cpp
+  mnist/run_folder.cpp mnist/sample.cpp mnist/train.cpp)
+set_source_files_properties(${command_line} PROPERTIES UNITY_GROUP command_line)
+set_source_files_properties(${commands} PROPERTIES UNITY_GROUP commands)
+liestack_add_program(mnist ${commands} ${command_line})
+set_target_properties(mnist PROPERTIES UNITY_BUILD_MODE GROUP)
 target_link_libraries(mnist PRIVATE mnist_data CLI11::CLI11 indicators::indicators
   nlohmann_json::nlohmann_json PNG::PNG $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
 

@@ -16,7 +16,8 @@ add_library(liestack::liestack ALIAS liestack)
 function(liestack_add_folder folder)
   list(TRANSFORM ARGN PREPEND "${folder}/")
   target_sources(liestack PRIVATE ${ARGN})
-  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${folder})
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
 endfunction()
 
 liestack_add_folder(stiefel algebra.cpp exact_scope.cpp fused.cpp geodesic.cpp geometry.cpp
@@ -25,8 +26,12 @@ liestack_add_folder(optim adam.cpp bucket.cpp sgd.cpp stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp lie_autoencoder.cpp
   noise.cpp rbm.cpp rbm_likelihood.cpp rbm_rules.cpp rbm_units.cpp sparse_autoencoder.cpp stack.cpp)
 liestack_add_folder(train data.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp margin.cpp
-  pretrain.cpp schedule.cpp snapshot.cpp)
-liestack_add_folder(io archive.cpp atomic_write.cpp checkpoint.cpp export_stack.cpp export_trace.cpp)
+  pretrain.cpp run_description.cpp schedule.cpp snapshot.cpp snapshot_version1.cpp start.cpp)
+liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)
+liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp guards.cpp observer.cpp
+  pattern.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp subject.cpp
+  survey.cpp value_audit.cpp)
+liestack_add_folder(support checksum.cpp)
 
 set_target_properties(liestack PROPERTIES
   UNITY_BUILD ON

@@ -1,7 +1,7 @@
 include(GoogleTest)
 find_package(Python3 COMPONENTS Interpreter)
 
-# Two groups, so that two cores compile them.
+# Groups, so that several cores compile them.
 set(optimizer_tests
   stiefel/geometry_test.cpp stiefel/low_rank_test.cpp stiefel/tag_test.cpp
   optim/any_loop_test.cpp optim/any_weight_test.cpp optim/drift_test.cpp optim/serialize_test.cpp
@@ -9,25 +9,35 @@ set(optimizer_tests
 set(model_tests
   nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_likelihood_test.cpp nn/rbm_test.cpp
   nn/rbm_theorems_test.cpp nn/stack_test.cpp train/fine_tune_test.cpp train/pretrain_test.cpp
-  io/checkpoint_test.cpp io/torchscript_test.cpp examples/idx_test.cpp)
+  examples/idx_test.cpp)
 if(TARGET liestack_gloo)
   list(APPEND model_tests train/distributed_test.cpp)
 endif()
+set(file_tests
+  io/checkpoint_test.cpp io/damage_test.cpp io/resume_test.cpp io/version1_test.cpp
+  io/export/shapes_test.cpp io/export/torchscript_test.cpp io/export/values_test.cpp)
 set_source_files_properties(${optimizer_tests} PROPERTIES UNITY_GROUP optimizers)
 set_source_files_properties(${model_tests} PROPERTIES UNITY_GROUP models)
+set_source_files_properties(${file_tests} PROPERTIES UNITY_GROUP files)
 
-liestack_add_program(unit_tests ${optimizer_tests} ${model_tests})
+add_library(export_models STATIC io/export/models.cpp)
+target_include_directories(export_models PUBLIC . ../src)
+target_link_libraries(export_models PRIVATE liestack::liestack)
+target_compile_options(export_models PRIVATE -O0)
+
+liestack_add_test_program(unit_tests ${optimizer_tests} ${model_tests} ${file_tests})
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_MODE GROUP)
-target_include_directories(unit_tests PRIVATE . ../src)
 target_compile_definitions(unit_tests PRIVATE
   MNIST_DIRECTORY="${LIESTACK_MNIST_DIR}" TESTS_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(unit_tests PRIVATE
-  GTest::gmock mnist_data ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
+  GTest::gmock export_models mnist_data ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
 add_dependencies(unit_tests mnist-data)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
   PROPERTIES TIMEOUT 900)
 
-liestack_add_program(export_fixtures io/export_fixtures.cpp)
+liestack_add_test_program(export_fixtures io/export/write_fixtures.cpp)
+target_link_libraries(export_fixtures PRIVATE export_models)
+liestack_add_test_program(copy_weights io/copy_weights.cpp)
 
 execute_process(COMMAND "${Python3_EXECUTABLE}" -c
   "import importlib.util as u; assert all(map(u.find_spec, ['pytest', 'torch']))"
@@ -35,7 +45,8 @@ execute_process(COMMAND "${Python3_EXECUTABLE}" -c
 if(python_lacks_modules)
   message(STATUS "No Python with pytest and torch, so the tests of the programs are disabled")
 endif()
-foreach(name IN ITEMS compare mnist one_file_examples python_export resume)
+foreach(name IN ITEMS compare inputs mnist one_file_examples out_folder python_export python_files
+                      resume)
   add_test(NAME Programs.${name}
     COMMAND "${Python3_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider
             "${CMAKE_CURRENT_SOURCE_DIR}/examples/test_${name}.py")

@@ -20,7 +20,12 @@ double pca_squared_error(const Dataset& data, int64_t components) {
 } // namespace
 
 void autoencode(const Settings& settings, const Places& places) {
-  const Run run("autoencode", settings, places);
+  const int64_t code_size = settings.layers.back();
+  std::vector<std::string> files{"model.pt", "stack.pt", "reconstructions.png"};
+  if (code_size == 2) {
+    files.emplace_back("map.png");
+  }
+  const Run run("autoencode", settings, places, files);
   if (run.already_finished()) {
     return;
   }
@@ -34,24 +39,20 @@ void autoencode(const Settings& settings, const Places& places) {
     return;
   }
 
-  const int64_t code_size = settings.layers.back();
   const double after = liestack::squared_error(stack, data.test.images);
   const double pca = pca_squared_error(data, code_size);
   fmt::print(
       "squared error per {} image: {:.3f} (before fine-tuning {:.3f}; PCA with {} components "
       "{:.3f})\n",
       data.test_name, after, before, code_size, pca);
-  liestack::export_torchscript(stack, run.file("model.pt"));
-  liestack::save_stack(stack, run.file("stack.pt"));
-  liestack::write_atomically(run.file("reconstructions.png"),
-                             draw_reconstructions(stack, data.test));
+  Outputs outputs = model_files(stack);
+  outputs["reconstructions.png"] = file_of(draw_reconstructions(stack, data.test));
   if (code_size == 2) {
-    liestack::write_atomically(run.file("map.png"),
-                               draw_map(stack->encode(data.test.images), data.test));
+    outputs["map.png"] = file_of(draw_map(stack->encode(data.test.images), data.test));
   }
-  run.finish({{data.test_name + "_squared_error", after},
-              {data.test_name + "_squared_error_before_fine_tuning", before},
-              {"pca_squared_error", pca}});
+  run.finish(outputs, {{data.test_name + "_squared_error", after},
+                       {data.test_name + "_squared_error_before_fine_tuning", before},
+                       {"pca_squared_error", pca}});
 }
 
 } // namespace mnist

@@ -1,6 +1,9 @@
 #include "cluster.h"
 
-#include <c10/util/Exception.h>
+#include "numbers.h"
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/ones.h>
 
 #ifdef LIESTACK_WITH_GLOO
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
@@ -8,9 +11,10 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 #endif
 
-#include <charconv>
 #include <cstdlib>
-#include <string>
+#include <random>
+#include <sstream>
+#include <thread>
 
 namespace mnist {
 namespace {
@@ -23,12 +27,36 @@ std::string environment(const char* name, const char* fallback = nullptr) {
 }
 
 int environment_number(const char* name, const char* fallback = nullptr) {
-  const std::string text = environment(name, fallback);
-  int number = -1;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  TORCH_CHECK(number >= 0, name, " must be a number, got \"", text, "\"");
-  return number;
+  return static_cast<int>(parse_integer(name, environment(name, fallback), 0, INT32_MAX));
 }
+
+#ifdef LIESTACK_WITH_GLOO
+constexpr std::chrono::minutes kTimeout(5);
+
+// A prefix that all ranks share and no earlier attempt has used. torchrun's store outlives
+// restarts, and each node counts those on its own. So each rank asks under a new random name, and
+// rank 0 answers every name that it sees until the rank has confirmed.
+std::string agree_on_prefix(c10d::Store& store, int rank, int size) {
+  std::random_device random;
+  const std::string name = c10::str("mnist/", random(), "-", random());
+  const auto question = [](int asking) { return c10::str("mnist/rank ", asking); };
+  if (rank > 0) {
+    store.set(question(rank), name);
+    std::string prefix = store.get_to_str(name);
+    store.set(prefix + question(rank), "confirmed");
+    return prefix;
+  }
+  const auto deadline = std::chrono::steady_clock::now() + kTimeout;
+  for (int other = 1; other < size; ++other) {
+    while (!store.check({name + question(other)})) {
+      TORCH_CHECK(std::chrono::steady_clock::now() < deadline, "rank ", other, " has not started");
+      store.set(store.get_to_str(question(other)), name);
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+  }
+  return name;
+}
+#endif
 
 } // namespace
 
@@ -39,22 +67,26 @@ Cluster join_cluster() {
   }
 #ifdef LIESTACK_WITH_GLOO
   using Gloo = c10d::ProcessGroupGloo;
-  constexpr std::chrono::minutes kTimeout(5);
   const int rank = environment_number("RANK");
   c10d::TCPStoreOptions store_options;
   store_options.port = environment_number("MASTER_PORT");
-  // torchrun usually hosts the store itself, and keeps its keys across restarts.
+  // torchrun usually hosts the store itself.
   store_options.isServer = rank == 0 && environment("TORCHELASTIC_USE_AGENT_STORE", "") != "True";
   store_options.waitWorkers = false;
   store_options.timeout = kTimeout;
-  const auto store = c10::make_intrusive<c10d::PrefixStore>(
-      "mnist/" + environment("TORCHELASTIC_RESTART_COUNT", "0"),
-      c10::make_intrusive<c10d::TCPStore>(environment("MASTER_ADDR"), store_options));
+  const auto shared =
+      c10::make_intrusive<c10d::TCPStore>(environment("MASTER_ADDR"), store_options);
+  const auto store =
+      c10::make_intrusive<c10d::PrefixStore>(agree_on_prefix(*shared, rank, size), shared);
 
   const auto options = Gloo::Options::create(kTimeout);
-  const std::string interface = environment("GLOO_SOCKET_IFNAME", "");
-  options->devices.push_back(interface.empty() ? Gloo::createDefaultDevice()
-                                               : Gloo::createDeviceForInterface(interface));
+  std::istringstream interfaces(environment("GLOO_SOCKET_IFNAME", ""));
+  for (std::string interface; std::getline(interfaces, interface, ',');) {
+    options->devices.push_back(Gloo::createDeviceForInterface(interface));
+  }
+  if (options->devices.empty()) {
+    options->devices.push_back(Gloo::createDefaultDevice());
+  }
   const auto gloo = c10::make_intrusive<Gloo>(store, rank, size, options);
   return {std::shared_ptr<c10d::Backend>(gloo.get(), [gloo](c10d::Backend*) {}), rank};
 #else
@@ -62,6 +94,22 @@ Cluster join_cluster() {
                                   ", but this mnist was built without Gloo: install its "
                                   "headers (Debian: libgloo-dev) and configure again"));
 #endif
+}
+
+c10::Device usable_device(const std::string& name) {
+  std::string chosen = name;
+  if (name != "cpu" && name.find(':') == std::string::npos &&
+      std::getenv("LOCAL_RANK") != nullptr) {
+    chosen += c10::str(":", environment_number("LOCAL_RANK"));
+  }
+  try {
+    const c10::Device device(chosen);
+    at::ones({1}, device).item();
+    return device;
+  } catch (const std::exception&) {
+    C10_THROW_ERROR(Error, c10::str("--device ", chosen, chosen == name ? "" : ", by LOCAL_RANK,",
+                                    " is not a device that this LibTorch and machine have"));
+  }
 }
 
 } // namespace mnist

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <c10/core/Device.h>
+
 #include <memory>
+#include <string>
 
 namespace c10d {
 class Backend;
@@ -17,5 +20,9 @@ struct Cluster {
 
 /// Joins the others over Gloo, as RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT describe them.
 Cluster join_cluster();
+
+/// The device that --device names, once it has proved usable. If that leaves the index open,
+/// torchrun's LOCAL_RANK decides it.
+c10::Device usable_device(const std::string& name);
 
 } // namespace mnist

@@ -3,28 +3,9 @@
 #include "idx.h"
 
 #include <ATen/ops/tensor.h>
-#include <fmt/format.h>
 #include <liestack/nn/noise.h>
 
 namespace mnist {
-namespace {
-
-std::filesystem::path find_idx(const std::filesystem::path& directory, const std::string& stem,
-                               int dimensions) {
-  TORCH_CHECK(std::filesystem::is_directory(directory), "--data ", directory, " is not a folder");
-  for (const char* separator : {"-", "."}) {
-    for (const char* ending : {"", ".gz"}) {
-      auto path = directory / fmt::format("{}{}idx{}-ubyte{}", stem, separator, dimensions, ending);
-      if (std::filesystem::is_regular_file(path)) {
-        return path;
-      }
-    }
-  }
-  C10_THROW_ERROR(Error, c10::str(directory, " has no file ", stem, "-idx", dimensions,
-                                  "-ubyte, gzipped or not"));
-}
-
-} // namespace
 
 int64_t Split::classes() const {
   return labels.max().item<int64_t>() + 1;
@@ -55,23 +36,22 @@ Dataset Dataset::for_validation() const {
   return {train.rows(0, kept), train.rows(kept, train.size()), "validation"};
 }
 
-Split load_split(const std::filesystem::path& directory, const std::string& prefix,
-                 at::Device device) {
-  const auto images_path = find_idx(directory, prefix + "-images", 3);
-  const auto labels_path = find_idx(directory, prefix + "-labels", 1);
-  const at::Tensor images = read_idx(images_path, 3);
-  const at::Tensor labels = read_idx(labels_path, 1);
-  TORCH_CHECK(images.size(0) == labels.size(0), images_path, " has ", images.size(0),
-              " images, but ", labels_path, " has ", labels.size(0), " labels");
+Split load_split(const SplitFiles& files, at::Device device) {
+  const at::Tensor images = read_images(files.images);
+  const at::Tensor labels = read_labels(files.labels);
+  TORCH_CHECK(images.size(0) == labels.size(0), files.images, " has ", images.size(0),
+              " images, but ", files.labels, " has ", labels.size(0), " labels");
   return {images.flatten(1).to(device, at::kFloat).div_(255), labels.to(device, at::kLong),
           images.size(1), images.size(2)};
 }
 
-Dataset load_dataset(const std::filesystem::path& directory, at::Device device) {
-  Dataset data{load_split(directory, "train", device), load_split(directory, "t10k", device)};
+Dataset load_dataset(const std::filesystem::path& directory, const std::string& set,
+                     at::Device device) {
+  Dataset data{load_split(find_files(directory, set, "train"), device),
+               load_split(find_files(directory, set, "test"), device)};
   TORCH_CHECK(data.train.height == data.test.height && data.train.width == data.test.width, "in ",
               directory, " the train images are ", data.train.height, "×", data.train.width,
-              ", but the t10k images are ", data.test.height, "×", data.test.width);
+              ", but the test images are ", data.test.height, "×", data.test.width);
   return data;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "finder.h"
+
 #include <ATen/core/Tensor.h>
 
 #include <filesystem>
@@ -31,10 +33,10 @@ struct Dataset {
   [[nodiscard]] Dataset for_validation() const;
 };
 
-/// Reads the IDX files in `directory` whose names start with `prefix`: "train" or "t10k".
-Split load_split(const std::filesystem::path& directory, const std::string& prefix,
-                 at::Device device = at::kCPU);
+Split load_split(const SplitFiles& files, at::Device device = at::kCPU);
 
-Dataset load_dataset(const std::filesystem::path& directory, at::Device device = at::kCPU);
+/// Reads both parts of the data set that `find_files` finds.
+Dataset load_dataset(const std::filesystem::path& directory, const std::string& set,
+                     at::Device device = at::kCPU);
 
 } // namespace mnist

@@ -1,5 +1,6 @@
+#include "cluster.h"
 #include "commands.h"
-#include "run.h"
+#include "dataset.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -17,6 +18,7 @@ struct Model {
 };
 
 Model load_model(const std::filesystem::path& path, at::Device device) {
+  liestack::check_intact(path);
   try {
     torch::jit::Module module = torch::jit::load(path.string(), device);
     return {
@@ -56,7 +58,7 @@ void print_confusion(const at::Tensor& logits, const Split& test) {
 void evaluate(const std::filesystem::path& model, const Places& places) {
   const at::Device device = usable_device(places.device);
   const auto [forward, reconstructs] = load_model(model, device);
-  const Split test = load_split(places.data, "t10k", device);
+  const Split test = load_split(find_files(places.data, places.set, "test"), device);
   at::Tensor outputs;
   try {
     outputs = liestack::map_rows(test.images, forward);

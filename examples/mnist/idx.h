@@ -6,7 +6,10 @@
 
 namespace mnist {
 
-/// The unsigned bytes of an IDX file with that many dimensions, gzipped or not, up to 1 GiB.
-at::Tensor read_idx(const std::filesystem::path& path, int dimensions);
+/// The images of an IDX file, gzipped or not and up to 1 GiB, as N×height×width bytes.
+at::Tensor read_images(const std::filesystem::path& path);
+
+/// The labels of such a file: N bytes, or the first column of N rows of integers as in QMNIST.
+at::Tensor read_labels(const std::filesystem::path& path);
 
 } // namespace mnist

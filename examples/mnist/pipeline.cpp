@@ -15,18 +15,10 @@ namespace {
 using liestack::Activation;
 using liestack::RBMRule;
 
-RBMRule rule_of(const std::string& method, bool first_layer) {
-  if (method == "rbm-pcd") {
-    return RBMRule::PCD;
-  }
-  return method == "rbm-cd" || (method == "rbm-hybrid" && first_layer) ? RBMRule::CD
-                                                                       : RBMRule::REBA;
-}
-
 liestack::AnyLayer make_layer(const Settings& settings, int64_t inputs, int64_t width, bool first,
                               bool linear) {
-  if (settings.is_rbm()) {
-    const RBMRule rule = rule_of(settings.method, first);
+  if (settings.method.layers == LayerKind::RBM) {
+    const RBMRule rule = first ? settings.method.first_rule : settings.method.upper_rule;
     return liestack::RBM(
         liestack::RBMOptions(inputs, width)
             .rule(rule)
@@ -36,7 +28,7 @@ liestack::AnyLayer make_layer(const Settings& settings, int64_t inputs, int64_t 
             .states(settings.generative ? std::optional(liestack::States::Sampled) : std::nullopt)
             .hidden_units(linear ? liestack::Units::Gaussian : liestack::Units::Bernoulli));
   }
-  if (settings.method == "sae") {
+  if (settings.method == kSae) {
     return liestack::SparseAutoencoder(inputs, width);
   }
   return liestack::LieAutoencoder(
@@ -83,13 +75,8 @@ Split labelled_part(const Split& train, const Settings& settings) {
 } // namespace
 
 void check_settings(const Settings& settings, const Dataset& data) {
-  TORCH_CHECK(!settings.paper || settings.is_orthonormal(),
-              "--paper is a form of --method lie or none, not of ", settings.method);
-  TORCH_CHECK(settings.k == 1 || settings.is_rbm(), "--k is for the rbm methods, not for ",
-              settings.method);
-  TORCH_CHECK(
-      settings.activation == "sigmoid" || settings.is_orthonormal() || settings.method == "plain",
-      "--method ", settings.method, " has sigmoid units, not --activation ", settings.activation);
+  TORCH_CHECK(settings.activation == "sigmoid" || settings.has_any_activation(), "--method ",
+              settings.method.name, " has sigmoid units, but the recipe has ", settings.activation);
   TORCH_CHECK(settings.labels <= data.train.size(), "--labels ", settings.labels,
               " is more than the ", data.train.size(), " training images");
   int64_t inputs = data.train.images.size(1);
@@ -104,7 +91,7 @@ Layers make_layers(const Settings& settings, const at::Tensor& images, bool line
   torch::manual_seed(settings.seed);
   Layers layers;
   int64_t inputs = images.size(1);
-  for (size_t i = 0; i < settings.layers.size() && settings.method != "plain"; ++i) {
+  for (size_t i = 0; i < settings.layers.size() && settings.method != kPlain; ++i) {
     const bool linear = linear_code && i + 1 == settings.layers.size();
     layers.push_back(make_layer(settings, inputs, settings.layers[i], i == 0, linear));
     layers.back().module().to(images.device());
@@ -123,7 +110,7 @@ void pretrain_layers(const Layers& layers, const at::Tensor& images, const Setti
   if (settings.paper) {
     options.momentum(0);
   }
-  if (!settings.is_pretrained()) {
+  if (!settings.method.is_pretrained) {
     options.epochs(0); // The random start still gets its centre and gain.
   }
   throw_if_stopped(liestack::pretrain(layers, images, options));

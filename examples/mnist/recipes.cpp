@@ -5,7 +5,7 @@
 namespace mnist {
 namespace {
 
-Settings method_defaults(const std::string& method) {
+Settings method_defaults(const Method& method) {
   Settings settings;
   settings.method = method;
   settings.epochs = 18;
@@ -13,17 +13,17 @@ Settings method_defaults(const std::string& method) {
   settings.input_dropout = 0.05;
   settings.dropout = 0.1;
   settings.label_smoothing = 0.1;
-  if (settings.is_rbm() || method == "sae") {
+  if (!settings.has_any_activation()) {
     settings.layers = {500, 500};
     settings.epochs = 25;
     settings.lr = 3e-3;
     settings.input_dropout = 0.2;
-    if (method == "rbm-reba") { // Its features gain less from pretraining, and more from labels.
+    if (method == kRbmReba) { // Its features gain less from pretraining, and more from labels.
       settings.pretrain_epochs = 5;
       settings.epochs = 30;
       settings.lr = 6e-3;
     }
-  } else if (method == "plain") {
+  } else if (method == kPlain) {
     settings.activation = "relu";
     settings.lr = 2e-3;
   }
@@ -31,7 +31,7 @@ Settings method_defaults(const std::string& method) {
 }
 
 Settings best_lie() {
-  Settings settings = method_defaults("lie");
+  Settings settings = method_defaults(kLie);
   settings.layers = {400, 400};
   settings.activation = "relu";
   settings.epochs = 140;
@@ -44,7 +44,7 @@ Settings best_lie() {
 }
 
 Settings best_rbm(bool few_labels) {
-  Settings settings = method_defaults("rbm-cd");
+  Settings settings = method_defaults(kRbmCd);
   settings.layers = {1000, 1000};
   settings.pretrain_epochs = 10;
   settings.epochs = 45;
@@ -56,10 +56,12 @@ Settings best_rbm(bool few_labels) {
 
 } // namespace
 
-Settings train_defaults(const std::string& recipe, const std::string& method, int64_t labels) {
+Settings train_defaults(const std::string& recipe, const std::optional<Method>& method,
+                        int64_t labels) {
   Settings settings = recipe == "best-lie"   ? best_lie()
                       : recipe == "best-rbm" ? best_rbm(labels > 0)
-                                             : method_defaults(method.empty() ? "lie" : method);
+                                             : method_defaults(method.value_or(kLie));
+  settings.method = method.value_or(settings.method);
   settings.labels = labels;
   if (labels > 0) {
     // Few labels make short epochs, so there must be more of them.
@@ -71,9 +73,9 @@ Settings train_defaults(const std::string& recipe, const std::string& method, in
   return settings;
 }
 
-Settings autoencode_defaults(const std::string& recipe, const std::string& method) {
+Settings autoencode_defaults(const std::string& recipe, const std::optional<Method>& method) {
   Settings settings;
-  settings.method = method.empty() ? "rbm-cd" : method;
+  settings.method = method.value_or(kRbmCd);
   settings.layers = {500, 250, 30};
   settings.pretrain_epochs = 5;
   settings.epochs = 10;
@@ -87,13 +89,13 @@ Settings autoencode_defaults(const std::string& recipe, const std::string& metho
   return settings;
 }
 
-Settings sample_defaults(const std::string& recipe, const std::string& method) {
+Settings sample_defaults(const std::string& recipe, const std::optional<Method>& method) {
   Settings settings;
-  settings.method = method.empty() ? "rbm-cd" : method;
+  settings.method = method.value_or(kRbmCd);
   settings.generative = true;
   settings.layers = {500};
   settings.pretrain_epochs = 20;
-  if (settings.method == "rbm-cd") { // Short chains learn features, but not the distribution.
+  if (settings.method == kRbmCd) { // Short chains learn features, but not the distribution.
     settings.k = 10;
     settings.pretrain_epochs = 8;
     settings.pretrain_lr = 0.1;

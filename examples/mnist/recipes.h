@@ -6,8 +6,9 @@
 namespace mnist {
 
 /// `recipe` and `method` may be empty. `labels` is 0 for all.
-Settings train_defaults(const std::string& recipe, const std::string& method, int64_t labels);
-Settings autoencode_defaults(const std::string& recipe, const std::string& method);
-Settings sample_defaults(const std::string& recipe, const std::string& method);
+Settings train_defaults(const std::string& recipe, const std::optional<Method>& method,
+                        int64_t labels);
+Settings autoencode_defaults(const std::string& recipe, const std::optional<Method>& method);
+Settings sample_defaults(const std::string& recipe, const std::optional<Method>& method);
 
 } // namespace mnist

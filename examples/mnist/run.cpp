@@ -5,37 +5,10 @@
 
 #include <fmt/format.h>
 #include <liestack/io/checkpoint.h>
-#include <liestack/train/evaluate.h>
+#include <liestack/io/torchscript.h>
 
 namespace mnist {
 namespace {
-
-constexpr std::array kRunFiles{"metrics.json", "model.pt",    "stack.pt",
-                               "rbm.pt",       "filters.png", "reconstructions.png",
-                               "samples.png",  "map.png"};
-
-Json to_json(const Settings& s) {
-  const auto or_default = [](const auto& value) { return value ? Json(*value) : Json("default"); };
-  return {{"method", s.method},
-          {"layers", s.layers},
-          {"activation", s.activation},
-          {"paper", s.paper},
-          {"k", s.k},
-          {"pretrain_epochs", or_default(s.pretrain_epochs)},
-          {"pretrain_lr", or_default(s.pretrain_lr)},
-          {"epochs", s.epochs},
-          {"batch", s.batch},
-          {"lr", s.lr},
-          {"weight_decay", s.weight_decay},
-          {"dropout", s.dropout},
-          {"input_dropout", s.input_dropout},
-          {"label_smoothing", s.label_smoothing},
-          {"margin", s.margin},
-          {"labels", s.labels},
-          {"ais_steps", s.ais_steps},
-          {"seed", s.seed},
-          {"validate", s.validate}};
-}
 
 using Save = std::function<void(const liestack::Snapshot&)>;
 
@@ -49,113 +22,34 @@ Save once_a_second(const Save& save) {
   };
 }
 
+Dataset data_for(const Settings& settings, const Places& places) {
+  const Dataset data = load_dataset(places.data, places.set, usable_device(places.device));
+  return settings.validate ? data.for_validation() : data;
+}
+
 } // namespace
 
-at::Device usable_device(const std::string& name) {
-  try {
-    const at::Device device(name);
-    at::ones({1}, device).item();
-    return device;
-  } catch (const std::exception&) {
-    C10_THROW_ERROR(
-        Error, c10::str("--device ", name, " is not a device that this LibTorch and machine have"));
-  }
-}
-
-void create_out_folder(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  TORCH_CHECK(!error, "cannot create --out ", folder, ": ", error.message());
-}
-
-Json fingerprint(const Dataset& data) {
-  // Sums of whole numbers, which no order of summation rounds.
-  const auto sum = [](const Split& split) {
-    const at::Tensor ink = liestack::map_rows(
-        split.images, [](const at::Tensor& rows) { return rows.gt(0.5).sum(1); });
-    return (ink * (split.labels + 1)).sum().item<int64_t>();
-  };
-  return {data.train.size(), data.test.size(), sum(data.train), sum(data.test)};
-}
-
-void check_same_run(const Json& saved, const Json& described, const std::filesystem::path& folder) {
-  for (const auto& [key, value] : described.items()) {
-    const Json earlier = saved.value(key, Json());
-    TORCH_CHECK(earlier == value, "the run in ", folder, " has ", key, " ", earlier.dump(),
-                ", not ", value.dump(),
-                ": repeat its options, choose another --out, or pass --overwrite");
-  }
-}
-
-Run::Run(const std::string& command, const Settings& settings, const Places& places)
-    : places_(places), description_(to_json(settings)),
-      data_(load_dataset(places.data, usable_device(places.device))) {
-  if (settings.validate) {
-    data_ = data_.for_validation();
-  }
+Run::Run(const std::string& command, const Settings& settings, const Places& places,
+         const std::vector<std::string>& files)
+    : places_(places), has_short_epochs_(settings.labels > 0), data_(data_for(settings, places)),
+      folder_(places, describe(command, settings, data_)) {
   check_settings(settings, data_);
-  description_["command"] = command;
-  description_["data"] = fingerprint(data_);
   cluster_ = join_cluster();
-  claim_folder();
-}
-
-void Run::claim_folder() {
-  namespace fs = std::filesystem;
-  const fs::path record = file("checkpoints") / "run.json";
-  const bool finished = fs::exists(file("metrics.json"));
-  if (places_.resume && finished) {
-    const Json metrics = read_json(file("metrics.json"));
-    check_same_run(metrics.value("settings", Json::object()), description_, places_.out);
-    already_finished_ = true;
-    if (leads()) {
-      remove_checkpoints(); // In case it was killed just before it did.
-      fmt::print("This run is finished: see {}\n", file("metrics.json").string());
-    }
-  } else if (!leads()) {
-    return;
-  } else if (places_.resume && fs::exists(record)) {
-    check_same_run(read_json(record), description_, places_.out);
-  } else {
-    for (const char* name : kRunFiles) {
-      TORCH_CHECK(places_.overwrite || !fs::exists(file(name)) || (fs::exists(record) && !finished),
-                  file(name), " is from a finished run: choose another --out, or pass --overwrite");
-    }
-    TORCH_CHECK(places_.overwrite || !fs::exists(record), places_.out,
-                " holds an unfinished run: pass --resume, or --overwrite");
-    create_out_folder(file("checkpoints"));
-    for (const char* name : kRunFiles) {
-      fs::remove(file(name));
-    }
-    remove_checkpoints();
-    fs::create_directories(file("checkpoints"));
-    write_json(record, description_);
+  already_finished_ = folder_.holds_finished_run(data_);
+  if (leads() && already_finished_) {
+    fmt::print("This run is finished: see {}\n", (places.out / "metrics.json").string());
+  } else if (leads()) {
+    folder_.claim(files);
   }
-}
-
-// Only what a run puts there, since the folder may have been the user's.
-void Run::remove_checkpoints() const {
-  std::error_code absent_or_not_empty;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(file("checkpoints"), absent_or_not_empty)) {
-    const std::string name = entry.path().filename().string();
-    for (const char* ours : {"pretraining.pt", "head.pt", "fine-tuning.pt", "run.json"}) {
-      if (name == ours || (name.starts_with(ours) && name.ends_with(".partial"))) {
-        std::filesystem::remove(entry);
-      }
-    }
-  }
-  std::filesystem::remove(file("checkpoints"), absent_or_not_empty);
 }
 
 StageOptions Run::stages() const {
   return [this](const std::string& stage) {
-    liestack::Checkpointer checkpoint =
-        liestack::checkpoint_file(file("checkpoints") / (stage + ".pt"));
+    liestack::Checkpointer checkpoint = liestack::checkpoint_file(folder_.checkpoint(stage));
     if (!places_.resume) {
       checkpoint.load = nullptr; // Another rank may get here before the first has cleared up.
     }
-    if (description_.at("labels") != 0) {
+    if (has_short_epochs_) {
       checkpoint.save = once_a_second(checkpoint.save); // Such epochs are shorter than a save.
     }
     return liestack::TrainOptions()
@@ -171,13 +65,20 @@ StageOptions Run::stages() const {
   };
 }
 
-void Run::finish(Json metrics) const {
+void Run::finish(const Outputs& outputs, Json metrics) const {
   metrics["seconds"] =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  metrics["settings"] = description_;
-  write_json(file("metrics.json"), metrics);
-  remove_checkpoints();
+  folder_.finish(outputs, metrics);
   fmt::print("wrote {}\n", places_.out.string());
+}
+
+Outputs model_files(const liestack::Stack& stack) {
+  return {{"model.pt", [=](const auto& path) { liestack::export_torchscript(stack, path); }},
+          {"stack.pt", [=](const auto& path) { liestack::save_stack(stack, path); }}};
+}
+
+Outputs::mapped_type file_of(std::string bytes) {
+  return [bytes = std::move(bytes)](const auto& path) { liestack::write_atomically(path, bytes); };
 }
 
 } // namespace mnist

@@ -16,7 +16,7 @@ at::Tensor binarize(const at::Tensor& images) {
 } // namespace
 
 void sample(const Settings& settings, const Places& places) {
-  const Run run("sample", settings, places);
+  const Run run("sample", settings, places, {"rbm.pt", "filters.png", "samples.png"});
   if (run.already_finished()) {
     return;
   }
@@ -29,9 +29,9 @@ void sample(const Settings& settings, const Places& places) {
   }
 
   const liestack::RBM rbm = as_rbm(layers.front());
-  liestack::save_weights(*rbm, run.file("rbm.pt"));
-  liestack::write_atomically(run.file("filters.png"), draw_filters(rbm->weight, data.test));
-  liestack::write_atomically(run.file("samples.png"), draw_samples(rbm, data.train, settings.seed));
+  const Outputs outputs{{"rbm.pt", [&](const auto& path) { liestack::save_weights(*rbm, path); }},
+                        {"filters.png", file_of(draw_filters(rbm->weight, data.test))},
+                        {"samples.png", file_of(draw_samples(rbm, data.train, settings.seed))}};
 
   // A short run beside the long one shows whether the estimate has settled.
   const auto energy = free_energy(rbm, binarize(data.test.images)).mean().item<double>();
@@ -46,7 +46,7 @@ void sample(const Settings& settings, const Places& places) {
     metrics["ais"].push_back(
         {{"steps", steps}, {"log_z", log_z.value}, {"standard_error", log_z.standard_error}});
   }
-  run.finish(metrics);
+  run.finish(outputs, metrics);
 }
 
 } // namespace mnist

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "method.h"
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -10,7 +12,7 @@ namespace mnist {
 
 /// What decides a run's result. An unset number is left to the library.
 struct Settings {
-  std::string method = "lie";
+  Method method = kLie;
   std::vector<int64_t> layers{256, 128};
   std::string activation = "sigmoid";
   bool paper = false;
@@ -43,14 +45,18 @@ struct Settings {
   /// For `compare`: the softmax is unconstrained, whatever lies below it.
   bool free_head = false;
 
-  [[nodiscard]] bool is_rbm() const { return method.starts_with("rbm"); }
-  [[nodiscard]] bool is_orthonormal() const { return method == "lie" || method == "none"; }
-  [[nodiscard]] bool is_pretrained() const { return method != "none" && method != "plain"; }
+  [[nodiscard]] bool is_orthonormal() const { return method.layers == LayerKind::Lie; }
+
+  /// Whether the method takes other activations than the sigmoid.
+  [[nodiscard]] bool has_any_activation() const { return is_orthonormal() || method == kPlain; }
 };
 
 /// Where a run reads, writes and computes.
 struct Places {
   std::filesystem::path data, out;
+
+  /// Which of the data sets in `data`; empty if there is only one.
+  std::string set;
   std::string device = "cpu";
   bool resume = false;
   bool overwrite = false;

@@ -8,7 +8,11 @@
 namespace mnist {
 
 void train(const Settings& settings, const Places& places) {
-  const Run run("train", settings, places);
+  std::vector<std::string> files{"model.pt", "stack.pt", "filters.png"};
+  if (settings.method != kPlain) {
+    files.emplace_back("reconstructions.png");
+  }
+  const Run run("train", settings, places, files);
   if (run.already_finished()) {
     return;
   }
@@ -38,15 +42,13 @@ void train(const Settings& settings, const Places& places) {
     fmt::print("orthogonality error: {:.1e}\n", *error);
     metrics["orthogonality_error"] = *error;
   }
-  liestack::export_torchscript(stack, run.file("model.pt"));
-  liestack::save_stack(stack, run.file("stack.pt"));
-  liestack::write_atomically(run.file("filters.png"),
-                             draw_filters(stack->layers().front()->weight, data.test));
+  Outputs outputs = model_files(stack);
+  outputs["filters.png"] = file_of(draw_filters(stack->layers().front()->weight, data.test));
   if (!layers.empty()) {
-    liestack::write_atomically(run.file("reconstructions.png"),
-                               draw_reconstructions(liestack::make_autoencoder(layers), data.test));
+    outputs["reconstructions.png"] =
+        file_of(draw_reconstructions(liestack::make_autoencoder(layers), data.test));
   }
-  run.finish(metrics);
+  run.finish(outputs, metrics);
 }
 
 } // namespace mnist

@@ -10,6 +10,7 @@
 #include <liestack/nn/pretrainable.h>
 #include <liestack/nn/rbm.h>
 #include <liestack/nn/rbm_likelihood.h>
+#include <liestack/nn/rbm_rule.h>
 #include <liestack/nn/sparse_autoencoder.h>
 #include <liestack/nn/stack.h>
 #include <liestack/optim/adam.h>
@@ -18,8 +19,10 @@
 #include <liestack/stiefel/geometry.h>
 #include <liestack/stiefel/low_rank.h>
 #include <liestack/stiefel/tag.h>
+#include <liestack/support/errors.h>
 #include <liestack/train/distributed.h>
 #include <liestack/train/evaluate.h>
 #include <liestack/train/fine_tune.h>
 #include <liestack/train/options.h>
 #include <liestack/train/pretrain.h>
+#include <liestack/train/run_description.h>

@@ -1,78 +1,120 @@
 #include "io/archive.h"
 
-#include "liestack/io/atomic_write.h"
-#include "support/checksum.h"
+#include "io/atomic_file.h"
+#include "io/zip.h"
+#include "support/fail.h"
 
-#include <torch/csrc/jit/serialization/pickle.h>
-
-#include <fstream>
+#include <caffe2/serialize/inline_container.h>
+#include <torch/csrc/jit/serialization/pickler.h>
+#include <torch/csrc/jit/serialization/unpickler.h>
 
 namespace liestack::detail {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+// Version 1 differs in a checksum of its own, which the zip's CRCs make needless, and in the
+// entries of a snapshot (train/snapshot_version1.h).
+constexpr int64_t kFormatVersion = 2;
 
-std::vector<char> read_bytes(const std::filesystem::path& path) {
-  std::error_code error;
-  const auto size = std::filesystem::file_size(path, error);
-  TORCH_CHECK(!error, "cannot read ", path, ": ", error.message());
-  std::vector<char> bytes(size);
-  std::ifstream file(path, std::ios::binary);
-  TORCH_CHECK(file.read(bytes.data(), std::ssize(bytes)), "cannot read ", path);
-  return bytes;
+template <typename Map> c10::impl::GenericDict dictionary_of(const Map& map) {
+  c10::impl::GenericDict dictionary(c10::StringType::get(), c10::AnyType::get());
+  for (const auto& [name, value] : map) {
+    dictionary.insert(name, value);
+  }
+  return dictionary;
 }
 
-// Torch's reader skips the zip's own checksums.
-int64_t checksum_of(const NamedTensors& tensors) {
-  uint64_t total = 0;
-  for (const auto& [name, tensor] : tensors) {
-    total += checksum(tensor);
+// A view would be saved with all of its storage.
+at::Tensor whole_on_cpu(const at::Tensor& tensor) {
+  const at::Tensor plain = tensor.detach().cpu().resolve_conj().resolve_neg();
+  const bool whole = plain.layout() != at::kStrided || plain.nbytes() == plain.storage().nbytes();
+  return whole ? plain : plain.clone();
+}
+
+c10::IValue unpickle_file(const std::filesystem::path& path) {
+  std::map<std::string, Record> records;
+  read_records(path, [&](Record record) { records[record.name] = std::move(record); });
+  TORCH_CHECK(!records.contains("constants.pkl"), path,
+              " is a TorchScript model or a file of torch::save, not a liestack checkpoint: read "
+              "it with torch::jit::load or torch::load");
+  TORCH_CHECK(records.contains("data.pkl"), path, " is damaged or not a liestack checkpoint");
+  const Record& pickle = records["data.pkl"];
+  std::string_view rest(static_cast<const char*>(pickle.data.get()), pickle.size);
+  TORCH_CHECK(!rest.starts_with("\x80\x02"
+                                "ccollections\nOrderedDict"),
+              path,
+              " is a Python state_dict, whose OrderedDict LibTorch cannot read: save it with "
+              "torch.save(dict(model.state_dict()), path)");
+  const auto read = [&](char* buffer, size_t size) {
+    size = rest.copy(buffer, size);
+    rest.remove_prefix(size);
+    return size;
+  };
+  const auto storage = [&](const std::string& key) {
+    return std::move(records.at("data/" + key).data);
+  };
+  try {
+    return torch::jit::Unpickler(read, nullptr, nullptr, storage, at::kCPU).parse_ivalue();
+  } catch (const std::exception&) {
+    fail(path, " is damaged, or holds Python objects and is not a liestack checkpoint. From "
+               "Python, save weights with torch.save(dict(model.state_dict()), path)");
   }
-  return static_cast<int64_t>(total);
+}
+
+NamedTensors tensors_in(const c10::IValue& dictionary) {
+  NamedTensors tensors;
+  for (const auto& item : dictionary.toGenericDict()) {
+    tensors[item.key().toStringRef()] = item.value().toTensor();
+  }
+  return tensors;
 }
 
 } // namespace
 
 void write_archive(const Archive& archive, const std::filesystem::path& path) {
-  c10::Dict<std::string, std::string> text;
-  for (const auto& [name, value] : archive.text) {
-    text.insert(name, value);
-  }
-  c10::Dict<std::string, at::Tensor> tensors;
+  NamedTensors tensors;
   for (const auto& [name, tensor] : archive.tensors) {
-    // A view would be saved with all of its storage.
-    tensors.insert(name, tensor.detach().to(at::kCPU, tensor.scalar_type(), false, /*copy=*/true));
+    tensors[name] = whole_on_cpu(tensor);
   }
-  c10::impl::GenericDict root(c10::StringType::get(), c10::AnyType::get());
-  root.insert("liestack_version", kFormatVersion);
-  root.insert("content", archive.content);
-  root.insert("text", text);
-  root.insert("tensors", tensors);
-  root.insert("checksum", checksum_of(archive.tensors));
-  const std::vector<char> bytes = torch::jit::pickle_save(root);
-  write_atomically(path, {bytes.data(), bytes.size()});
+  const std::map<std::string, c10::IValue> root{{"liestack_version", kFormatVersion},
+                                                {"content", archive.content},
+                                                {"text", dictionary_of(archive.text)},
+                                                {"tensors", dictionary_of(tensors)}};
+  std::string pickle;
+  // Python's safe loader refuses the type tags that torch::pickle_save would add.
+  torch::jit::Pickler pickler([&](const char* bytes, size_t size) { pickle.append(bytes, size); },
+                              nullptr, nullptr, nullptr, nullptr, /*tag_aggregates=*/false);
+  pickler.protocol();
+  pickler.pushIValue(dictionary_of(root));
+  pickler.stop();
+
+  AtomicFile file(path);
+  caffe2::serialize::PyTorchStreamWriter zip(file.writer());
+  zip.writeRecord("data.pkl", pickle.data(), pickle.size());
+  for (size_t i = 0; const at::Tensor& tensor : pickler.tensorData()) {
+    zip.writeRecord(c10::str("data/", i++), tensor.storage().data(), tensor.storage().nbytes());
+  }
+  zip.writeEndOfFile();
+  file.commit();
 }
 
 Archive read_archive(const std::filesystem::path& path,
                      std::initializer_list<std::string_view> contents) {
-  const std::vector<char> bytes = read_bytes(path);
+  const c10::IValue value = unpickle_file(path);
   Archive archive;
   int64_t version = 0;
   try {
-    const auto root = torch::jit::pickle_load(bytes).toGenericDict();
-    version = root.at("liestack_version").toInt();
-    if (version <= kFormatVersion) {
-      archive.content = root.at("content").toStringRef();
+    const auto root = value.toGenericDict();
+    version = root.contains("liestack_version") ? root.at("liestack_version").toInt() : 0;
+    if (version == 0) {
+      archive = {"weights", {}, tensors_in(root)};
+    } else if (version <= kFormatVersion) {
+      archive = {root.at("content").toStringRef(), {}, tensors_in(root.at("tensors"))};
       for (const auto& item : root.at("text").toGenericDict()) {
         archive.text[item.key().toStringRef()] = item.value().toStringRef();
       }
-      for (const auto& item : root.at("tensors").toGenericDict()) {
-        archive.tensors[item.key().toStringRef()] = item.value().toTensor();
-      }
-      TORCH_CHECK(root.at("checksum").toInt() == checksum_of(archive.tensors));
     }
   } catch (const std::exception&) {
-    TORCH_CHECK(false, path, " is cut short, damaged or not a liestack checkpoint");
+    fail(path, " is neither a liestack checkpoint nor a dictionary of tensors by name");
   }
   TORCH_CHECK(version <= kFormatVersion, path, " has format version ", version,
               ", and this liestack reads up to ", kFormatVersion, ": upgrade liestack");

@@ -1,7 +1,12 @@
 #include "liestack/io/checkpoint.h"
 
 #include "io/archive.h"
+#include "io/zip.h"
+#include "liestack/nn/lie_autoencoder.h"
+#include "liestack/nn/rbm.h"
+#include "nn/rbm_units.h"
 #include "stiefel/matrices.h"
+#include "support/fail.h"
 
 #include <fmt/format.h>
 
@@ -17,8 +22,28 @@ std::string tag_key(const std::string& tensor_name) {
   return tensor_name + ".orthonormal";
 }
 
+// Adds the options of our layers in `module` without which their tensors mean something else.
+void add_meaning(const torch::nn::Module& module, const std::string& prefix,
+                 detail::NamedText& text) {
+  if (const auto* dense = module.as<Dense>()) {
+    text[prefix + "activation"] = name_of(dense->activation);
+    text[prefix + "input_activation"] = name_of(dense->input_activation);
+  } else if (const auto* lie = module.as<LieAutoencoder>()) {
+    text[prefix + "activation"] = name_of(lie->options.activation());
+    text[prefix + "centred"] = lie->options.centred() ? "true" : "false";
+    text[prefix + "has_gain"] = lie->options.gain() ? "true" : "false";
+  } else if (const auto* rbm = module.as<RBM>()) {
+    text[prefix + "visible_mean"] = name_of(detail::activation_of(rbm->options.visible_units()));
+    text[prefix + "hidden_mean"] = name_of(detail::activation_of(rbm->options.hidden_units()));
+  }
+  for (const auto& child : module.named_children()) {
+    add_meaning(*child.value(), prefix + child.key() + ".", text);
+  }
+}
+
 detail::Archive archive_of(std::string content, const torch::nn::Module& module) {
   detail::Archive archive{std::move(content), {}, detail::tensors_of(module)};
+  add_meaning(module, "", archive.text);
   for (const auto& [name, tensor] : archive.tensors) {
     if (const int64_t stack = detail::tagged_stack(tensor); stack > 0) {
       archive.text[tag_key(name)] = std::to_string(stack);
@@ -41,14 +66,16 @@ int64_t saved_tag(const detail::Archive& archive, const std::string& name) {
   return stack;
 }
 
-Stack stack_of(detail::Archive& archive) {
+// The saved architecture, with `stand_in(tensor)` in the place of each tensor.
+Stack stack_like(detail::Archive archive, at::Tensor (*stand_in)(const at::Tensor&)) {
+  for (auto& [name, tensor] : archive.tensors) {
+    tensor = stand_in(tensor);
+  }
   std::vector<Dense> layers;
   const auto key = [&](const char* name) { return fmt::format("{}.{}", layers.size(), name); };
   while (archive.tensors.contains(key("weight"))) {
-    const at::Tensor& weight = archive.tensors[key("weight")];
-    detail::set_tagged_stack(weight, saved_tag(archive, key("weight")));
     layers.emplace_back(
-        DenseOptions(weight, archive.tensors[key("bias")])
+        DenseOptions(archive.tensors[key("weight")], archive.tensors[key("bias")])
             .centre(archive.tensors[key("centre")])
             .gain(archive.tensors[key("gain")])
             .activation(activation_named(archive.text[key("activation")]))
@@ -59,25 +86,38 @@ Stack stack_of(detail::Archive& archive) {
   return Stack(StackOptions(layers, static_cast<StackKind>(kind - kStackKindNames.begin())));
 }
 
+// Layers and stacks copy their tensors, which would take longer than reading the file. So one stack
+// without memory checks the shapes, and one of single numbers then takes the tensors over.
+Stack stack_of(const detail::Archive& archive) {
+  stack_like(archive, [](const at::Tensor& saved) { return saved.to(at::kMeta); });
+  Stack stack = stack_like(archive, [](const at::Tensor& saved) {
+    return saved.new_empty(std::vector<int64_t>(saved.dim(), 1));
+  });
+  const detail::NamedTensors tensors = detail::tensors_of(*stack);
+  for (const auto& [name, saved] : archive.tensors) {
+    TORCH_CHECK(tensors.contains(name), "\"", name, "\" is no tensor of a stack");
+    const at::Tensor& tensor = tensors.at(name);
+    const bool is_shared = saved.storage().use_count() > 1;
+    tensor.set_data(saved.to(tensor.scalar_type(), false, /*copy=*/is_shared).contiguous());
+    detail::set_tagged_stack(tensor, saved_tag(archive, name));
+  }
+  return stack;
+}
+
 } // namespace
 
 void save_stack(const Stack& stack, const std::filesystem::path& path) {
   detail::Archive archive = archive_of("stack", *stack);
   archive.text["kind"] = kStackKindNames.at(static_cast<size_t>(stack->kind()));
-  for (size_t i = 0; i < stack->layers().size(); ++i) {
-    const Dense& layer = stack->layers()[i];
-    archive.text[fmt::format("{}.activation", i)] = name_of(layer->activation);
-    archive.text[fmt::format("{}.input_activation", i)] = name_of(layer->input_activation);
-  }
   detail::write_archive(archive, path);
 }
 
 Stack load_stack(const std::filesystem::path& path) {
-  detail::Archive archive = detail::read_archive(path, {"stack"});
+  const detail::Archive archive = detail::read_archive(path, {"stack"});
   try {
     return stack_of(archive);
   } catch (const c10::Error& error) {
-    C10_THROW_ERROR(Error, c10::str(path, " is damaged: ", error.msg()));
+    detail::fail(path, " is damaged: ", error.msg());
   }
 }
 
@@ -87,7 +127,14 @@ void save_weights(const torch::nn::Module& module, const std::filesystem::path& 
 
 void load_weights(torch::nn::Module& module, const std::filesystem::path& path) {
   const detail::Archive archive = detail::read_archive(path, {"weights", "stack"});
-  const detail::NamedTensors targets = detail::tensors_of(module);
+  const detail::Archive model = archive_of("weights", module);
+  const detail::NamedTensors& targets = model.tensors;
+  for (const auto& [name, saved] : archive.text) {
+    const auto ours = model.text.find(name);
+    TORCH_CHECK(ours == model.text.end() || ours->second == saved || name.ends_with(tag_key("")),
+                path, " has ", name, " ", saved, ", but the model has ", ours->second,
+                ": build the model with the options that it was saved with");
+  }
   std::map<std::string, int64_t> tags;
   for (const auto& [name, tensor] : archive.tensors) {
     tags[name] = saved_tag(archive, name);
@@ -98,6 +145,10 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
       detail::set_tagged_stack(target, tags[name]);
     }
   }
+}
+
+void check_intact(const std::filesystem::path& path) {
+  detail::read_records(path, [](const detail::Record&) {});
 }
 
 Checkpointer checkpoint_file(const std::filesystem::path& path) {

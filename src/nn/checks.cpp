@@ -3,6 +3,7 @@
 #include "support/vectorize.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/TracerMode.h>
 
 #include <atomic>
 #include <cmath>
@@ -52,7 +53,8 @@ void check_batch(std::string_view owner, const at::Tensor& batch, int64_t width,
 }
 
 void check_range(std::string_view owner, const at::Tensor& values, double low, double high) {
-  if (all_within(values, low, high)) {
+  // A trace cannot hold the check, and exporting refuses code that reads values.
+  if (at::tracer::impl::is_dispatch_enabled() || all_within(values, low, high)) {
     return;
   }
   const auto least = values.min().item<double>();

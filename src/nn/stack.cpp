@@ -2,7 +2,7 @@
 
 #include "nn/initialize.h"
 
-#include <ranges>
+#include <algorithm>
 #include <span>
 
 namespace liestack {
@@ -96,8 +96,8 @@ Stack make_classifier(const std::vector<AnyLayer>& layers, int64_t classes,
 
 Stack make_autoencoder(const std::vector<AnyLayer>& layers) {
   std::vector<Dense> dense = encoders_of(layers);
-  for (const AnyLayer& layer : layers | std::views::reverse) {
-    dense.push_back(layer->decoder());
+  for (size_t i = layers.size(); i-- > 0;) {
+    dense.push_back(layers[i]->decoder());
   }
   return Stack(StackOptions(dense, StackKind::Autoencoder));
 }

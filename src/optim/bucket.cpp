@@ -2,6 +2,7 @@
 
 #include "liestack/stiefel/geometry.h"
 #include "stiefel/matrices.h"
+#include "support/fail.h"
 #include "support/vectorize.h"
 
 #include <ATen/OpMathType.h>
@@ -113,10 +114,11 @@ bool Bucket::has_drifted() const {
 
 void Bucket::check() const {
   const at::IntArrayRef sizes = parameters_.front().sizes();
-  TORCH_CHECK(std::isfinite(gradient_size_.value()), "the gradient of the tagged weight of shape ",
-              sizes,
-              " holds NaN or Inf, or its square overflows. Nothing was changed: skip this "
-              "batch, or lower the learning rate");
+  if (!std::isfinite(gradient_size_.value())) {
+    fail<NonFiniteGradientError>("the gradient of the tagged weight of shape ", sizes,
+                                 " holds NaN or Inf, or its square overflows. Nothing was changed: "
+                                 "skip this batch, or lower the learning rate");
+  }
   if (has_drifted()) {
     check_near_manifold(x_, sizes);
   }

@@ -18,6 +18,9 @@ struct SGDRule {
 
   static int64_t age(const State& /*state*/) { return 1; }
   static std::vector<at::Tensor*> tensors(State& state) { return {&state.momentum_buffer()}; }
+  static std::vector<double> numbers(const Options& o) {
+    return {o.lr(), o.momentum(), o.dampening(), o.weight_decay(), o.nesterov() ? 1.0 : 0.0};
+  }
   static Move move(Algebra& algebra, const Bucket& bucket, const Options& options, States& states);
 };
 
@@ -28,6 +31,10 @@ template <typename AdamOptions, typename AdamState> struct AdamRule {
   static int64_t age(const State& state) { return state.step(); }
   static std::vector<at::Tensor*> tensors(State& state) {
     return {&state.exp_avg(), &state.exp_avg_sq(), &state.max_exp_avg_sq()};
+  }
+  static std::vector<double> numbers(const Options& o) {
+    const auto [beta1, beta2] = o.betas();
+    return {o.lr(), beta1, beta2, o.eps(), o.weight_decay(), o.amsgrad() ? 1.0 : 0.0};
   }
   static Move move(Algebra& algebra, const Bucket& bucket, const Options& options, States& states);
 };

@@ -4,7 +4,10 @@
 #include "optim/rules.h"
 #include "stiefel/exact_scope.h"
 #include "stiefel/matrices.h"
+#include "support/checksum.h"
 
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
 #include <cmath>
@@ -78,7 +81,9 @@ std::vector<detail::Bucket> take_tagged(ParameterLists& lists, const detail::Sta
       } else if (parameter.grad().defined()) {
         const auto state = states.find(parameter.unsafeGetTensorImpl());
         const int64_t age =
-            state == states.end() ? 0 : Rule::age(static_cast<const Rule::State&>(*state->second));
+            state == states.end()
+                ? 0
+                : Rule::age(static_cast<const typename Rule::State&>(*state->second));
         const auto add = [&](detail::Bucket& to) { return to.try_add(parameter, group, age); };
         if (std::none_of(buckets.rbegin(), buckets.rend(), add)) {
           buckets.emplace_back(parameter, group, age);
@@ -119,9 +124,43 @@ std::string master_key(size_t group, size_t index) {
 }
 
 void check_loaded(const at::Tensor& loaded, const at::Tensor& parameter) {
+  TORCH_CHECK(!loaded.defined() || loaded.layout() != at::kStrided ||
+                  at::detail::computeStorageNbytes(loaded.sizes(), loaded.strides(),
+                                                   loaded.itemsize(), loaded.storage_offset()) <=
+                      loaded.storage().nbytes(),
+              "the saved optimizer state is damaged: a tensor reaches past its data");
   TORCH_CHECK(!loaded.defined() || loaded.sizes() == parameter.sizes(),
               "the saved optimizer state has shape ", loaded.sizes(), " where the parameter has ",
               parameter.sizes(), ": load it into an optimizer of the same model");
+}
+
+constexpr const char* kChecksumKey = "liestack_checksum";
+
+// Of all that `save` writes, since torch::load reads past the zip's own checksums.
+template <typename Rule>
+int64_t checksum_of(const Groups& groups, const ParameterLists& lists, const detail::States& states,
+                    const detail::Masters& masters) {
+  uint32_t sum = 0;
+  const auto add = [&](const at::Tensor& tensor) {
+    sum =
+        tensor.defined() ? detail::checksum(tensor.to_dense(), sum) : detail::checksum("none", sum);
+  };
+  for (size_t group = 0; group < lists.size(); ++group) {
+    add(at::tensor(
+        Rule::numbers(static_cast<const typename Rule::Options&>(groups[group].options()))));
+    for (const at::Tensor& parameter : lists[group]) {
+      if (const auto found = states.find(parameter.unsafeGetTensorImpl()); found != states.end()) {
+        auto& state = static_cast<typename Rule::State&>(*found->second);
+        add(at::tensor({Rule::age(state)}));
+        for (const at::Tensor* tensor : Rule::tensors(state)) {
+          add(*tensor);
+        }
+      }
+      const auto master = masters.find(parameter.unsafeGetTensorImpl());
+      add(master == masters.end() ? at::Tensor() : master->second);
+    }
+  }
+  return sum;
 }
 
 } // namespace
@@ -151,7 +190,8 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   std::vector<detail::Move> moves;
   for (const detail::Bucket& bucket : buckets) {
     bucket.absorb_rounding();
-    const auto& options = static_cast<const Rule::Options&>(groups[bucket.group()].options());
+    const auto& options =
+        static_cast<const typename Rule::Options&>(groups[bucket.group()].options());
     moves.push_back(Rule::move(memory_->algebra, bucket, options, this->state()));
   }
   detail::follow_geodesics(memory_->algebra, moves);
@@ -174,6 +214,8 @@ void StiefelOptimizer<Base>::save(torch::serialize::OutputArchive& archive) cons
       }
     }
   }
+  archive.write(kChecksumKey, c10::IValue(checksum_of<detail::Rule<Base>>(
+                                  this->param_groups(), lists, this->state(), memory_->masters)));
 }
 
 template <typename Base>
@@ -193,7 +235,7 @@ void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
       }
     }
   }
-  Base stand_in(stand_in_groups, static_cast<const Rule::Options&>(this->defaults()));
+  Base stand_in(stand_in_groups, static_cast<const typename Rule::Options&>(this->defaults()));
   stand_in.load(archive);
 
   detail::States states;
@@ -203,7 +245,7 @@ void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
       const at::Tensor& parameter = lists[group][index];
       void* key = parameter.unsafeGetTensorImpl();
       if (auto& state = stand_in.state()[key]) {
-        for (const at::Tensor* tensor : Rule::tensors(static_cast<Rule::State&>(*state))) {
+        for (const at::Tensor* tensor : Rule::tensors(static_cast<typename Rule::State&>(*state))) {
           check_loaded(*tensor, parameter);
         }
         states[key] = std::move(state);
@@ -215,12 +257,17 @@ void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
     }
   }
 
+  if (c10::IValue saved; archive.try_read(kChecksumKey, saved)) {
+    TORCH_CHECK(saved == checksum_of<Rule>(stand_in.param_groups(), lists, states, masters),
+                "the saved optimizer state is damaged: it does not match its checksum");
+  }
+
   this->state() = std::move(states);
   memory_->masters = std::move(masters);
   for (size_t group = 0; group < groups.size(); ++group) {
     // In place, as torch does, because users keep references to a group's options.
-    static_cast<Rule::Options&>(groups[group].options()) =
-        static_cast<const Rule::Options&>(stand_in.param_groups()[group].options());
+    static_cast<typename Rule::Options&>(groups[group].options()) =
+        static_cast<const typename Rule::Options&>(stand_in.param_groups()[group].options());
   }
 }
 

@@ -12,6 +12,9 @@ bool onednn_may_round_products() {
   const at::Float32Precision precision =
       at::globalContext().float32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL);
   return precision == at::Float32Precision::BF16 || precision == at::Float32Precision::TF32;
+#elif TORCH_VERSION_MINOR == 9 // The getter below throws there once a backend has its own setting.
+  const std::string precision = at::globalContext().float32Precision("mkldnn", "matmul");
+  return precision == "bf16" || precision == "tf32";
 #else
   return at::globalContext().float32MatmulPrecision() != at::Float32MatmulPrecision::HIGHEST;
 #endif

@@ -4,6 +4,7 @@
 #include "stiefel/exact_scope.h"
 #include "stiefel/geodesic.h"
 #include "stiefel/matrices.h"
+#include "support/fail.h"
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/addmm.h>
@@ -65,7 +66,9 @@ void low_rank_step(const at::Tensor& weight, const at::Tensor& codes, const at::
   const at::Tensor code_gram = codes.mm(codes.t());
   const double norm = lr * lr * residuals.mm(residuals.t()).mul_(code_gram).sum().item<double>();
   const double rounding = detail::kRoundingEpsilons * detail::epsilon(weight.scalar_type());
-  TORCH_CHECK(std::isfinite(norm), "the gradient or lr is NaN or Inf: nothing was changed");
+  if (!std::isfinite(norm)) {
+    detail::fail<NonFiniteGradientError>("the gradient or lr is NaN or Inf: nothing was changed");
+  }
   torch::autograd::impl::bump_version(weight);
   if (norm > 4 || !(drift.abs().max().item<double>() <= rounding)) {
     general_step(weight, codes.t().mm(residuals), lr);

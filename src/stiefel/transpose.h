@@ -14,16 +14,9 @@ void transpose_block(T* out, int64_t out_step, const T* in, int64_t in_step, T s
   for (int i = 0; i < 4; ++i) {
     std::memcpy(&rows[i], in + (i * in_step), sizeof(Four));
   }
-  const Four low01 = __builtin_shufflevector(rows[0], rows[1], 0, 4, 1, 5);
-  const Four high01 = __builtin_shufflevector(rows[0], rows[1], 2, 6, 3, 7);
-  const Four low23 = __builtin_shufflevector(rows[2], rows[3], 0, 4, 1, 5);
-  const Four high23 = __builtin_shufflevector(rows[2], rows[3], 2, 6, 3, 7);
-  const Four columns[4] = {sign * __builtin_shufflevector(low01, low23, 0, 1, 4, 5),
-                           sign * __builtin_shufflevector(low01, low23, 2, 3, 6, 7),
-                           sign * __builtin_shufflevector(high01, high23, 0, 1, 4, 5),
-                           sign * __builtin_shufflevector(high01, high23, 2, 3, 6, 7)};
   for (int j = 0; j < 4; ++j) {
-    std::memcpy(out + (j * out_step), &columns[j], sizeof(Four));
+    const Four column = sign * Four{rows[0][j], rows[1][j], rows[2][j], rows[3][j]};
+    std::memcpy(out + (j * out_step), &column, sizeof(Four));
   }
 }
 

@@ -6,20 +6,15 @@
 
 namespace liestack::detail {
 
-/// The 64-bit FNV-1a hash of `bytes`. Files hold it, so it must never change.
-inline uint64_t checksum(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325U;
-  for (const unsigned char byte : bytes) {
-    hash = (hash ^ byte) * 0x100000001b3U;
-  }
-  return hash;
+/// The CRC-32 of zip files, of what gave `previous` followed by `bytes`.
+uint32_t checksum(std::string_view bytes, uint32_t previous = 0);
+
+/// The bytes of a contiguous CPU tensor.
+inline std::string_view bytes_in(const at::Tensor& plain) {
+  return {static_cast<const char*>(plain.const_data_ptr()), plain.nbytes()};
 }
 
-/// The same for the entries of `tensor` in row-major order.
-inline uint64_t checksum(const at::Tensor& tensor) {
-  const at::Tensor plain = tensor.cpu().contiguous();
-  return checksum(
-      std::string_view(static_cast<const char*>(plain.const_data_ptr()), plain.nbytes()));
-}
+/// The checksum of the shape of `tensor` and of its entries in row-major order.
+uint32_t checksum(const at::Tensor& tensor, uint32_t previous = 0);
 
 } // namespace liestack::detail

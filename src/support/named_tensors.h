@@ -22,10 +22,9 @@ inline NamedTensors tensors_of(const torch::nn::Module& module, const std::strin
   return tensors;
 }
 
-/// Copies into each of `targets` the tensor of its name in `saved`, converting float types. If
-/// names or shapes differ, it throws before any is written.
-inline void restore(const NamedTensors& targets, const NamedTensors& saved,
-                    std::string_view source) {
+/// Throws unless `saved` has the names and shapes of `targets`, in types that they can take.
+inline void check_fit(const NamedTensors& targets, const NamedTensors& saved,
+                      std::string_view source) {
   for (const auto& [name, tensor] : saved) {
     TORCH_CHECK(targets.contains(name), source, " has a tensor \"", name,
                 "\" that this model lacks: it belongs to another model");
@@ -40,6 +39,13 @@ inline void restore(const NamedTensors& targets, const NamedTensors& saved,
                 found->second.sizes(), ", but the model has ", target.scalar_type(),
                 target.sizes());
   }
+}
+
+/// Copies into each of `targets` the tensor of its name in `saved`, converting float types. If they
+/// do not fit, it throws before any is written.
+inline void restore(const NamedTensors& targets, const NamedTensors& saved,
+                    std::string_view source) {
+  check_fit(targets, saved, source);
   for (const auto& [name, target] : targets) {
     target.detach().copy_(saved.at(name));
   }

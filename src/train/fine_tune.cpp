@@ -27,7 +27,7 @@ struct Supervision {
   std::span<const Dense> layers;
   torch::Tensor inputs, targets;
 
-  /// The caller's data, of which those are made.
+  /// The caller's data, of which those are made: the inputs, then any labels.
   std::vector<torch::Tensor> data;
 
   /// The mean loss, given the last layer's pre-activation.
@@ -87,14 +87,15 @@ torch::Tensor output_with_dropout(const Stack& stack, std::span<const Dense> lay
   return x;
 }
 
+bool is_new_head(const Dense& head) {
+  return head->centre.defined() && head->gain.defined() && !detail::is_set(head->centre) &&
+         !detail::is_set(head->bias);
+}
+
 // Centres a new head on its codes, and scales its logits to about unit spread.
 void calibrate_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& indices) {
   constexpr int64_t kSample = 10000;
   const Dense& head = stack->layers().back();
-  if (!head->centre.defined() || !head->gain.defined() || detail::is_set(head->centre) ||
-      detail::is_set(head->bias)) {
-    return;
-  }
   const torch::Tensor codes =
       map_rows(indices.slice(0, 0, kSample), [&](const torch::Tensor& some) {
         return stack->encode(inputs.index_select(0, some));
@@ -102,6 +103,28 @@ void calibrate_head(const Stack& stack, const torch::Tensor& inputs, const torch
   const auto spread = codes.var(0, /*unbiased=*/false).mean().sqrt().item<double>();
   head->centre.copy_(codes.mean(0));
   head->gain.detach().fill_(spread > 0 ? 1 / spread : 1);
+}
+
+// `stack` as it will print once the layers that train freely have lost their tags.
+std::string printed_in_training(const Stack& stack, size_t freed_layers) {
+  const Stack copy(StackOptions(stack->layers(), stack->kind()));
+  for (const Dense& layer : std::span(copy->layers()).last(freed_layers)) {
+    untag_orthonormal(layer->weight);
+  }
+  return c10::str(*copy);
+}
+
+RunDescription describe(const Stack& stack, const Supervision& job,
+                        const FineTuneOptions& options) {
+  return RunDescription()
+      .add("layers", options.keep_orthonormal() ? c10::str(*stack)
+                                                : printed_in_training(stack, job.layers.size()))
+      .add("trained layers", std::ssize(job.layers))
+      .add("dropout", options.dropout())
+      .add("input_dropout", options.input_dropout())
+      .add("label_smoothing", options.label_smoothing())
+      .add("margin", job.margin)
+      .add("validation_split", options.validation_split());
 }
 
 History backpropagate(const Stack& stack, const Supervision& job, const FineTuneOptions& options) {
@@ -122,19 +145,22 @@ History backpropagate(const Stack& stack, const Supervision& job, const FineTune
   if (split.second.size(0) > 0) {
     task.validate = [&] { return job.score(split.second); };
   }
-  if (!options.keep_orthonormal()) {
-    for (const Dense& layer : job.layers) {
-      untag_orthonormal(layer->weight);
+  const Dense& head = stack->layers().back();
+  const bool new_head = stack->kind() == StackKind::Classifier && is_new_head(head);
+  const auto prepare = [&] {
+    if (new_head) {
+      calibrate_head(stack, job.data.front(), split.first);
     }
-  }
-  const detail::Settings settings{{"trained layers", job.layers.size()},
-                                  {"dropout", options.dropout()},
-                                  {"input_dropout", options.input_dropout()},
-                                  {"label_smoothing", options.label_smoothing()},
-                                  {"margin", job.margin},
-                                  {"validation_split", options.validation_split()}};
+    if (!options.keep_orthonormal()) {
+      for (const Dense& layer : job.layers) {
+        untag_orthonormal(layer->weight);
+      }
+    }
+  };
   detail::Fit fit(options.train(), detail::tensors_of(*stack),
-                  {c10::str(*stack), job.data, settings});
+                  {describe(stack, job, options), job.data,
+                   new_head ? std::vector{head->weight} : std::vector<torch::Tensor>()},
+                  prepare);
   fit.run(task);
   return fit.history();
 }
@@ -147,7 +173,6 @@ Supervision classification(const Stack& stack, const torch::Tensor& inputs,
   const torch::Tensor rows = detail::checked_inputs(inputs, stack->layers().front());
   const torch::Tensor classes =
       detail::checked_labels(labels, rows.size(0), stack->layers().back());
-  calibrate_head(stack, rows, split_rows(rows, options).first);
   return {"fine-tuning",
           kFineTuning,
           stack->layers(),

@@ -1,8 +1,10 @@
 #include "train/fit.h"
 
 #include "support/checksum.h"
+#include "support/fail.h"
 #include "train/schedule.h"
-#include "train/snapshot.h"
+#include "train/snapshot_version1.h"
+#include "train/start.h"
 
 #include <torch/utils.h>
 
@@ -12,20 +14,25 @@ namespace liestack::detail {
 
 namespace {
 
-Settings settings_of(const TrainOptions& options) {
-  const auto number = [](const auto& value) {
-    return value ? static_cast<double>(*value) : kUnset;
-  };
-  return {{"epochs", number(options.epochs())},
-          {"batch_size", number(options.batch_size())},
-          {"optimizer", number(options.optimizer())},
-          {"lr", number(options.lr())},
-          {"momentum", number(options.momentum())},
-          {"weight_decay", number(options.weight_decay())},
-          {"final_lr_share", options.final_lr_share()},
-          {"max_steps", number(options.max_steps())},
-          {"loss_threshold", number(options.loss_threshold())},
-          {"seed", options.seed()}};
+void add_options(RunDescription& description, const TrainOptions& options) {
+  std::optional<std::string> optimizer;
+  if (const auto& kind = options.optimizer()) {
+    optimizer = kind == OptimizerKind::SGD ? "SGD" : "Adam";
+  }
+  description.add("epochs", options.epochs())
+      .add("batch_size", options.batch_size())
+      .add("optimizer", optimizer)
+      .add("lr", options.lr())
+      .add("momentum", options.momentum())
+      .add("weight_decay", options.weight_decay())
+      .add("final_lr_share", options.final_lr_share())
+      .add("max_steps", options.max_steps())
+      .add("loss_threshold", options.loss_threshold())
+      .add("seed", options.seed());
+}
+
+std::string place_of(const Progress& progress) {
+  return c10::str(progress.stage, ", epoch ", progress.epoch, ", step ", progress.step, ": ");
 }
 
 } // namespace
@@ -34,9 +41,9 @@ Settings settings_of(const TrainOptions& options) {
 class Fit::Run {
  public:
   Run(Fit& fit, const Task& task)
-      : fit_(fit), options_(fit.options_), position_(fit.position_), task_(task),
-        schedule_(resolve(task.schedule, options_)), optimizer_(task.sets, schedule_),
-        noise_(Noise(options_.seed()).fork(task.layer)),
+      : fit_(fit), options_(fit.options_), position_(fit.state_.position),
+        history_(fit.state_.history), task_(task), schedule_(resolve(task.schedule, options_)),
+        optimizer_(task.sets, schedule_), noise_(Noise(options_.seed()).fork(task.layer)),
         epoch_steps_(((task.rows - 1) / schedule_.batch_size) + 1),
         steps_(epoch_steps_ * std::min(schedule_.epochs, INT64_MAX / epoch_steps_)) {
     steps_ = std::min(steps_, options_.max_steps().value_or(steps_));
@@ -49,18 +56,35 @@ class Fit::Run {
   }
 
   void finish() {
-    while (!position_.finished && !fit_.history_.stopped) {
+    while (!position_.finished && !history_.stopped) {
       run_epoch();
-      if (options_.checkpoint().save && fit_.replicas_.is_first()) {
-        options_.checkpoint().save(
-            take_snapshot(fit_.model_, position_, fit_.history_, fit_.settings_, optimizer_.get()));
-      }
+      save();
     }
     optimizer_.get().zero_grad();
   }
 
  private:
   [[nodiscard]] at::Device device() const { return optimizer_.parameters().front().device(); }
+
+  void save() const {
+    if (options_.checkpoint().save && fit_.replicas_.is_first()) {
+      options_.checkpoint().save(take_snapshot(fit_.state_, optimizer_.get()));
+    }
+  }
+
+  // Whether the callback asks to stop. If it throws, the checkpoint still follows the model, so
+  // that the caller can resume with the model that it holds.
+  [[nodiscard]] bool report(Progress progress) const {
+    try {
+      if (options_.on_progress()) {
+        options_.on_progress()(progress);
+      }
+    } catch (...) {
+      save();
+      throw;
+    }
+    return progress.stop;
+  }
 
   // Runs to the end of the current epoch, or until the callback stops it.
   void run_epoch() {
@@ -72,7 +96,7 @@ class Fit::Run {
                       .step = position_.step % epoch_steps_,
                       .steps = std::min(epoch_steps_, steps_ - (epoch * epoch_steps_)),
                       .validation = std::nullopt};
-    while (progress.step < progress.steps && !fit_.history_.stopped) {
+    while (progress.step < progress.steps && !history_.stopped) {
       const int64_t begin = progress.step++ * schedule_.batch_size;
       const int64_t count = std::min(schedule_.batch_size, task_.rows - begin);
       try {
@@ -83,27 +107,25 @@ class Fit::Run {
         if (progress.step == progress.steps) {
           close_epoch(progress);
         }
+      } catch (const DivergenceError& error) {
+        fail<DivergenceError>(place_of(progress), error.msg());
       } catch (const c10::Error& error) {
-        TORCH_CHECK(false, task_.stage, ", epoch ", progress.epoch, ", step ", progress.step, ": ",
-                    error.msg());
+        fail(place_of(progress), error.msg());
       }
-      Progress shown = progress;
-      if (options_.on_progress()) {
-        options_.on_progress()(shown);
-      }
-      fit_.history_.stopped = fit_.replicas_.sum(shown.stop ? 1 : 0) > 0;
+      history_.stopped = fit_.replicas_.sum(report(progress) ? 1 : 0) > 0;
     }
   }
 
   void close_epoch(Progress& progress) {
     for (const at::Tensor& parameter : optimizer_.parameters()) {
-      TORCH_CHECK(parameter.isfinite().all().item<bool>(),
-                  "training diverged (a parameter is NaN or Inf): lower lr");
+      if (!parameter.isfinite().all().item<bool>()) {
+        fail<DivergenceError>("training diverged (a parameter is NaN or Inf): lower lr");
+      }
     }
     if (task_.validate) {
       progress.validation = task_.validate();
     }
-    fit_.history_.epochs.push_back({task_.layer, progress.loss, progress.validation});
+    history_.epochs.push_back({task_.layer, progress.loss, progress.validation});
     position_.epoch_loss_sum = 0;
     position_.finished =
         position_.step == steps_ || progress.loss <= options_.loss_threshold().value_or(-HUGE_VAL);
@@ -127,7 +149,9 @@ class Fit::Run {
     const at::Tensor loss =
         task_.loss(indices.slice(0, begin, end), noise_.fork(position_.step).from_row(begin));
     const double value = replicas.sum(share * loss.item<double>());
-    TORCH_CHECK(std::isfinite(value), "training diverged (the loss is ", value, "): lower lr");
+    if (!std::isfinite(value)) {
+      fail<DivergenceError>("training diverged (the loss is ", value, "): lower lr");
+    }
     loss.backward();
     if (!replicas.alone()) {
       average_gradients(optimizer_.parameters(), *options_.backend(), share);
@@ -139,6 +163,7 @@ class Fit::Run {
   Fit& fit_;
   const TrainOptions& options_;
   Position& position_;
+  History& history_;
   const Task& task_;
   Schedule schedule_;
   ScheduledOptimizer optimizer_;
@@ -147,38 +172,70 @@ class Fit::Run {
   int64_t steps_;
 };
 
-Fit::Fit(const TrainOptions& options, NamedTensors model, const Identity& identity)
-    : options_(options), model_(std::move(model)), settings_(identity.settings),
-      replicas_(options.backend(), model_.begin()->second.device()),
+Fit::Fit(const TrainOptions& options, NamedTensors model, Identity identity,
+         const std::function<void()>& prepare)
+    : options_(options), replicas_(options.backend(), model.begin()->second.device()),
       resumed_(options.checkpoint().load ? options.checkpoint().load() : Snapshot()) {
-  settings_.merge(settings_of(options));
-  if (options.checkpoint().save || !resumed_.empty() || !replicas_.alone()) {
-    constexpr uint64_t kExactInADouble = uint64_t{1} << 48U;
-    settings_["layers"] = checksum(identity.layers) % kExactInADouble;
-    for (const at::Tensor& tensor : identity.data) {
-      settings_["data"] += checksum(tensor) % kExactInADouble;
-    }
-  }
-  if (!resumed_.empty()) {
-    restore_run(resumed_, settings_, model_, position_, history_);
-  }
-  if (replicas_.alone()) {
+  state_.model = std::move(model);
+  if (!options.checkpoint().save && resumed_.empty() && replicas_.alone()) {
+    prepare();
     return;
   }
-  Settings shared = settings_;
-  shared["checkpoints"] = static_cast<double>(history_.epochs.size() + position_.step);
-  for (const auto& [name, mine] : shared) {
+  RunDescription& description = identity.description.add_data("data", identity.data);
+  add_options(description, options);
+  state_.description = description.text();
+  if (resumed_.empty()) {
+    state_.start = sketch(state_.model);
+    prepare();
+  } else {
+    const RunState saved = state_in(resumed_);
+    if (const auto difference = description.difference_from(
+            saved.description.empty()
+                ? description_in_version1(resumed_, description, identity.data)
+                : saved.description)) {
+      fail("the checkpoint was made with ", *difference, ": resume with the same, or remove it");
+    }
+    check_fit(state_.model, saved.model, "the checkpoint");
+    check_start(saved, repeatable_part(state_.model, identity.drawn));
+    prepare();
+    restore(state_.model, saved.model, "the checkpoint");
+    state_ = {state_.description, saved.start, state_.model, saved.position, saved.history};
+  }
+  if (!replicas_.alone()) {
+    check_ranks_agree();
+    for (const auto& [name, tensor] : state_.model) {
+      broadcast_parameters({tensor}, *options.backend());
+    }
+  }
+}
+
+// The model must be where the run started, or where it stopped. Only that of rank 0 counts.
+void Fit::check_start(const RunState& saved, const NamedTensors& start) const {
+  // Buffers may have moved on since the stop, by `calibrate`.
+  NamedTensors parameters = state_.model;
+  std::erase_if(parameters, [](const auto& item) { return !item.second.requires_grad(); });
+  const std::optional<std::string> unlike = first_unlike(start, saved.start);
+  const bool foreign = unlike && first_unlike(parameters, sketch(saved.model));
+  TORCH_CHECK(replicas_.sum(foreign && replicas_.is_first() ? 1 : 0) == 0,
+              "the checkpoint is of a run that started from other weights",
+              unlike ? c10::str(" (\"", *unlike, "\" differs)") : "",
+              ": build the model as that run did, after the same torch::manual_seed, or remove the "
+              "checkpoint. Nothing was changed");
+}
+
+void Fit::check_ranks_agree() const {
+  RunDescription::Text shared = state_.description;
+  shared["checkpoints"] = c10::str(state_.history.epochs.size(), " ", state_.position.step);
+  for (const auto& [name, text] : shared) {
+    const double mine = checksum(text);
     const double first = replicas_.sum(replicas_.is_first() ? mine : 0);
     TORCH_CHECK(replicas_.sum(mine == first ? 0 : 1) == 0, "the ranks differ in their ", name,
                 ": give each the same data, options and checkpoint file");
   }
-  for (const auto& [name, tensor] : model_) {
-    broadcast_parameters({tensor}, *options.backend());
-  }
 }
 
 void Fit::run(const Task& task) {
-  if (task.layer >= position_.layer) {
+  if (task.layer >= state_.position.layer) {
     Run(*this, task).finish();
   }
 }

@@ -1,12 +1,7 @@
 #pragma once
 
-#include "liestack/train/options.h"
-#include "support/named_tensors.h"
 #include "train/replicas.h"
-
-namespace torch::optim {
-class Optimizer;
-} // namespace torch::optim
+#include "train/snapshot.h"
 
 namespace liestack::detail {
 
@@ -34,47 +29,39 @@ struct Task {
   std::function<double()> validate = nullptr;
 };
 
-/// How far a task has come. Noise and order follow from the step, so nothing else needs saving.
-struct Position {
-  int64_t layer = -1;
-  int64_t step = 0;
-  double epoch_loss_sum = 0;
-  bool finished = false;
-};
-
-/// The numbers that must be the same for a run to go on, and on every rank, by name.
-using Settings = std::map<std::string, double>;
-constexpr double kUnset = -1;
-
 /// What tells a run from another with the same `TrainOptions`.
 struct Identity {
-  /// The modules, as they print.
-  std::string layers;
+  RunDescription description;
   std::vector<at::Tensor> data;
-  Settings settings;
+
+  /// The tensors of the model that are still as `torch::randn` and its like drew them.
+  std::vector<at::Tensor> drawn;
 };
 
 /// The one training loop, over the tasks of one call of `pretrain` or `fine_tune`.
 class Fit {
  public:
-  /// Restores `model` from the checkpoint, if there is one, and makes the replicas equal.
-  Fit(const TrainOptions& options, NamedTensors model, const Identity& identity);
+  /// Throws, before anything has changed, if there is a checkpoint of another run. Then it calls
+  /// `prepare`, restores `model` from the checkpoint, and makes the replicas equal.
+  Fit(
+      const TrainOptions& options, NamedTensors model, Identity identity,
+      const std::function<void()>& prepare = [] {});
 
   /// Runs what is left of `task`.
   void run(const Task& task);
 
-  [[nodiscard]] const History& history() const { return history_; }
+  [[nodiscard]] const History& history() const { return state_.history; }
 
  private:
   class Run;
 
+  void check_start(const RunState& saved, const NamedTensors& start) const;
+  void check_ranks_agree() const;
+
   const TrainOptions& options_;
-  NamedTensors model_;
-  Settings settings_;
   Replicas replicas_;
   Snapshot resumed_;
-  Position position_;
-  History history_;
+  RunState state_;
 };
 
 } // namespace liestack::detail

@@ -39,13 +39,20 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
   // Stacking the layers checks their widths before any is trained.
   torch::Tensor codes = detail::checked_inputs(inputs, make_encoder(layers)->layers().front());
   detail::NamedTensors model;
-  std::string description;
+  std::string printed;
+  std::vector<torch::Tensor> drawn;
   for (size_t i = 0; i < layers.size(); ++i) {
-    description += c10::str(layers[i].module());
+    printed += c10::str(layers[i].module());
     model.merge(detail::tensors_of(layers[i].module(), fmt::format("{}.", i)));
   }
+  for (const auto& [name, tensor] : model) {
+    if (tensor._version() == 0) { // Nothing has written to it.
+      drawn.push_back(tensor);
+    }
+  }
 
-  detail::Fit fit(options, std::move(model), {description, {codes}, {}});
+  detail::Fit fit(options, std::move(model),
+                  {RunDescription().add("layers", printed), {codes}, drawn});
   for (size_t i = 0; i < layers.size() && !fit.history().stopped; ++i) {
     if (i > 0) {
       const Dense encoder = layers[i - 1]->encoder();

@@ -1,18 +1,43 @@
 #pragma once
 
-#include "train/fit.h"
+#include "liestack/train/options.h"
+#include "liestack/train/run_description.h"
+#include "support/named_tensors.h"
+
+namespace torch::optim {
+class Optimizer;
+} // namespace torch::optim
 
 /// The entries of a `Snapshot`; docs/files.md lists them.
 namespace liestack::detail {
 
-Snapshot take_snapshot(const NamedTensors& model, const Position& position, const History& history,
-                       const Settings& settings, const torch::optim::Optimizer& optimizer);
+/// How far a task has come. Noise and order follow from the step, so nothing else needs saving.
+struct Position {
+  int64_t layer = -1;
+  int64_t step = 0;
+  double epoch_loss_sum = 0;
+  bool finished = false;
+};
 
-/// Restores all but the optimizer. If `settings` or the model's shapes differ, it throws first.
-void restore_run(const Snapshot& snapshot, const Settings& settings, const NamedTensors& model,
-                 Position& position, History& history);
+/// All of a run but its optimizer.
+struct RunState {
+  RunDescription::Text description;
+
+  /// The sketch of the model before the first step.
+  NamedTensors start;
+  NamedTensors model;
+  Position position;
+  History history;
+};
+
+Snapshot take_snapshot(const RunState& state, const torch::optim::Optimizer& optimizer);
+
+RunState state_in(const Snapshot& snapshot);
 
 void restore_optimizer(const Snapshot& snapshot, torch::optim::Optimizer& optimizer,
                        at::Device device);
+
+/// The entries whose names begin with `prefix`, without it.
+NamedTensors entries_under(const Snapshot& snapshot, std::string_view prefix);
 
 } // namespace liestack::detail

@@ -1,6 +1,5 @@
-liestack_add_program(benchmarks eigenvectors.cpp main.cpp methods.cpp pretraining_steps.cpp
+liestack_add_program(benchmarks eigenvectors.cpp files.cpp main.cpp methods.cpp pretraining_steps.cpp
   scaling.cpp small_matrices.cpp step_cost.cpp)
-target_compile_options(benchmarks PRIVATE -O1)
 target_link_libraries(benchmarks PRIVATE benchmark::benchmark)
 
 add_custom_target(benchmark-report

@@ -9,5 +9,6 @@ int main(int argc, char** argv) {
   bench::add_pretraining_steps();
   bench::add_eigenvectors();
   bench::add_scaling();
+  bench::add_files();
   benchmark::RunSpecifiedBenchmarks();
 }

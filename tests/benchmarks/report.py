@@ -65,7 +65,7 @@ def other_figures(results):
             lines.append(f"{name}: {run['real_time']:.2f} ms, {run['speedup']:.1f} times faster")
         elif kind == "scale":
             lines.append(f"{name}: {run['seconds']:.3f} s, {run['megabytes']:.0f} MB")
-        elif kind == "rbm" or (kind == "step" and rest[1] not in SHAPES):
+        elif kind in ["rbm", "files"] or (kind == "step" and rest[1] not in SHAPES):
             lines.append(f"{name}: {run['ratio']:.2f}")
     return "".join(f"- {line}\n" for line in lines)
 

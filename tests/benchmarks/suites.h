@@ -8,5 +8,6 @@ void add_small_matrices();
 void add_pretraining_steps();
 void add_eigenvectors();
 void add_scaling();
+void add_files();
 
 } // namespace bench

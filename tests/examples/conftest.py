@@ -48,3 +48,15 @@ def data(tmp_path_factory):
             struct.pack(">2I", 0x801, count) + read_mnist(f"{prefix}-labels")[:count]
         )
     return folder
+
+
+@pytest.fixture
+def write_idx():
+    """Writes a tensor as an IDX file of bytes, or of the kind 12: 32-bit integers."""
+
+    def write(path, tensor, kind=8):
+        content = struct.pack(f">HBB{tensor.dim()}I", 0, kind, tensor.dim(), *tensor.shape)
+        content += tensor.numpy().astype("u1" if kind == 8 else ">i4").tobytes()
+        path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+
+    return write

@@ -22,6 +22,10 @@ std::string idx_bytes(const std::vector<uint32_t>& sizes, size_t values) {
   return bytes;
 }
 
+mnist::Split training_split(const std::filesystem::path& folder) {
+  return mnist::load_split(mnist::find_files(folder, "", "train"));
+}
+
 class Idx : public testing::Test {
  protected:
   [[nodiscard]] std::string gzipped(const std::string& bytes) const {
@@ -33,7 +37,7 @@ class Idx : public testing::Test {
 
   at::Tensor read(const std::string& bytes) const {
     write_file(folder / "images", bytes);
-    return mnist::read_idx(folder / "images", 3);
+    return mnist::read_images(folder / "images");
   }
 
   TemporaryFolder folder;
@@ -47,7 +51,7 @@ TEST_F(Idx, EitherNameGzippedOrNotGivesTheSameData) {
       const TemporaryFolder data;
       write_file(data / ("train-images" + name), packed ? gzipped(images) : images);
       write_file(data / "train-labels-idx1-ubyte", idx_bytes({5}, 5));
-      const mnist::Split split = mnist::load_split(data.path(), "train");
+      const mnist::Split split = training_split(data.path());
       EXPECT_THAT(split.images, IsNear((at::arange(60) * 7 % 256).view({5, 12}) / 255.0, 1e-7));
       EXPECT_THAT(split.labels, IsBitEqual(at::arange(5) * 7));
       EXPECT_EQ(std::pair(split.height, split.width), std::pair(int64_t{3}, int64_t{4}));
@@ -67,9 +71,9 @@ TEST_F(Idx, ABadFileIsNamedWithItsCause) {
   EXPECT_ERROR(read(idx_bytes({4'000'000'000, 4'000'000'000, 28}, 9)), "past the limit");
 
   write_file(folder / "train-images-idx3-ubyte", images);
-  EXPECT_ERROR(mnist::load_split(folder.path(), "train"), "no file train-labels-idx1-ubyte");
+  EXPECT_ERROR(training_split(folder.path()), "no file train-labels-idx1-ubyte");
   write_file(folder / "train-labels-idx1-ubyte", idx_bytes({4}, 4));
-  EXPECT_ERROR(mnist::load_split(folder.path(), "train"), "has 4 labels");
+  EXPECT_ERROR(training_split(folder.path()), "has 4 labels");
 }
 
 // Limits the address space to what is in use plus `bytes`, while it lives.

@@ -1,3 +1,5 @@
+"""What liestack writes, in Python. export_fixtures gives the models and what C++ computes."""
+
 import re
 from pathlib import Path
 
@@ -5,34 +7,55 @@ import pytest
 import torch
 from conftest import succeed
 
+TESTS = Path(__file__).parents[1]
+MODELS = re.findall(r'^      \{"(\w+)",', (TESTS / "io/export/models.cpp").read_text(), re.M)
+
+# docs/export.md names these.
+NOT_TO_ONNX = {"packed_lstm", "stack_autoencoder_bfloat16"}
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("export")
     succeed("export_fixtures", path)
+    assert {file.stem for file in path.glob("*.calls")} == set(MODELS)
     return path
 
 
-@pytest.mark.parametrize("batch", [1, 7, 50])
-def test_python_gives_the_outputs_of_cpp(folder, batch):
-    rows, logits, codes, images, maps = (t[:batch] for t in torch.load(folder / "expected.pt"))
-    stack, traced = (torch.jit.load(folder / name).eval() for name in ["stack.pt", "traced.pt"])
-    for actual, expected in [
-        (stack(rows), logits),
-        (stack.encode(rows), codes),
-        (traced(images), maps),
-    ]:
-        torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5)
+def flat(value):
+    if isinstance(value, torch.Tensor):
+        return [value]
+    return [tensor for part in value for tensor in flat(part)]
 
 
-def test_the_documented_way_to_onnx_works(folder, monkeypatch):
-    reference = pytest.importorskip("onnx.reference", reason=".ci/run runs it with ONNX installed")
-    rows, logits, _, images, maps = torch.load(folder / "expected.pt")
-    page = (Path(__file__).parents[2] / "docs" / "files.md").read_text()
+@pytest.mark.parametrize("name", MODELS)
+def test_python_gives_the_outputs_of_cpp_at_other_sizes(folder, name):
+    model = torch.jit.load(folder / f"{name}.pt")
+    for arguments, expected in torch.load(folder / f"{name}.calls"):
+        torch.testing.assert_close(flat(model(*arguments)), list(expected), rtol=0, atol=1e-5)
+
+
+def test_python_refuses_a_shape_by_name(folder):
+    with pytest.raises(torch.jit.Error, match="dimension 1 of input 0 must be 3, got 4"):
+        torch.jit.load(folder / "time_loop.pt")(torch.zeros(2, 4, 6))
+    with pytest.raises(
+        torch.jit.Error, match="dimension 1 of input 0 must be from 1 to 40, got 41"
+    ):
+        torch.jit.load(folder / "language_model.pt")(torch.zeros(2, 41, dtype=torch.long))
+
+
+@pytest.mark.parametrize("name", sorted(set(MODELS) - NOT_TO_ONNX))
+def test_the_documented_way_to_onnx_works_at_other_sizes(folder, name, tmp_path, monkeypatch):
+    runtime = pytest.importorskip("onnxruntime", reason=".ci/run runs it with ONNX installed")
+    calls = torch.load(folder / f"{name}.calls")
+    page = (TESTS.parent / "docs/export.md").read_text()
     recipe = re.search(r"```python\n([^`]*torch\.onnx\.export[^`]*)```", page)[1]
-    monkeypatch.chdir(folder)
-    for name, inputs, expected in [("stack.pt", rows, logits), ("traced.pt", images, maps)]:
-        Path("model.pt").write_bytes(Path(name).read_bytes())
-        exec(recipe.replace("torch.rand(1, 784)", "inputs[:1]"), {"inputs": inputs})
-        (actual,) = reference.ReferenceEvaluator("model.onnx").run(None, {"x": inputs.numpy()})
-        torch.testing.assert_close(torch.from_numpy(actual), expected, rtol=0, atol=1e-5)
+    monkeypatch.chdir(tmp_path)
+    Path("model.pt").symlink_to(folder / f"{name}.pt")
+    exec(re.sub(r"example = .*", "", recipe), {"example": calls[3][0]})
+
+    session = runtime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
+    for arguments, expected in calls:
+        feed = {f"input{i}": tensor.numpy() for i, tensor in enumerate(flat(arguments))}
+        actual = [torch.from_numpy(output) for output in session.run(None, feed)]
+        torch.testing.assert_close(actual, list(expected), rtol=0, atol=1e-4)

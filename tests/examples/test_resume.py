@@ -29,9 +29,7 @@ def wait_for(process, text):
 
 
 def largest_difference(folder, other):
-    ours, theirs = (
-        torch.load(f / "stack.pt", weights_only=False)["tensors"] for f in (folder, other)
-    )
+    ours, theirs = (torch.load(f / "stack.pt")["tensors"] for f in (folder, other))
     assert ours.keys() == theirs.keys()
     return max((ours[name] - theirs[name]).abs().max().item() for name in ours)
 
@@ -112,3 +110,31 @@ def test_a_dead_rank_gives_the_other_an_error(data, tmp_path, victim):
             rank.kill()
     assert ranks[1 - victim].returncode == 1
     assert "lost contact with another rank" in error
+
+
+@needs_gloo
+def test_ranks_meet_again_in_an_old_store_whatever_their_restart_counts(data, tmp_path):
+    port = free_port()
+    store = torch.distributed.TCPStore("127.0.0.1", int(port), is_master=True)
+    cluster = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    cluster |= {"TORCHELASTIC_USE_AGENT_STORE": "True", "GLOO_SOCKET_IFNAME": "lo,lo"}
+    command = ["train", "--data", data, "--out", tmp_path, "--overwrite", *SMALL]
+    for counts in ["00", "01", "21"]:
+        ranks = [
+            start(*command, RANK=str(rank), TORCHELASTIC_RESTART_COUNT=count, **cluster)
+            for rank, count in enumerate(counts)
+        ]
+        try:
+            errors = [rank.communicate(timeout=60)[1] for rank in ranks]
+        finally:
+            for rank in ranks:
+                rank.kill()
+        assert [rank.returncode for rank in ranks] == [0, 0], errors
+    assert store.num_keys() > 0
+
+
+def test_the_local_rank_picks_the_gpu(data, tmp_path):
+    command = ["train", "--data", data, "--out", tmp_path, "--device"]
+    for device, named in [("cuda", "cuda:63"), ("cuda:64", "cuda:64")]:
+        result = run("mnist", *command, device, env=os.environ | {"LOCAL_RANK": "63"})
+        assert f"--device {named}" in result.stderr

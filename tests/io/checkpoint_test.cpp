@@ -10,11 +10,6 @@ namespace {
 
 class Checkpoint : public testing::Test {
  protected:
-  static std::vector<AnyLayer> mixed_layers() {
-    return {RBM(RBMOptions(20, 12).rule(RBMRule::PCD).centred(true)), SparseAutoencoder(12, 9),
-            LieAutoencoder(LieAutoencoderOptions(9, 4).activation(Activation::Tanh))};
-  }
-
   Clusters data{100};
   TemporaryFolder folder;
   std::filesystem::path file = folder / "model.pt";
@@ -32,17 +27,6 @@ TEST_F(Checkpoint, AStackComesBackWithItsArchitectureAndTags) {
     EXPECT_FALSE(is_tagged_orthonormal(loaded->layers()[1]->weight));
     EXPECT_TRUE(is_tagged_orthonormal(loaded->layers()[2]->weight));
   }
-}
-
-TEST_F(Checkpoint, AVersion1FileStillOpens) {
-  Stack stack = load_stack(TESTS_DIRECTORY "/io/stack-v1.pt");
-  const at::Tensor x = at::tensor({2.F, 3.F});
-  // One unit of weight (0.6, 0.8), centre (1, 1), gain 0.5 and bias −0.1, then the logits (y, 1 −
-  // 2y).
-  const double y = std::tanh((0.5 * ((0.6 * 1) + (0.8 * 2))) - 0.1);
-  EXPECT_THAT(stack(x), IsNear(at::tensor({y, 1 - (2 * y)}), 1e-6));
-  EXPECT_EQ(stack->kind(), StackKind::Classifier);
-  EXPECT_TRUE(is_tagged_orthonormal(stack->layers()[0]->weight));
 }
 
 TEST_F(Checkpoint, ALayerLoadsWithItsTagsIntoAnotherFloatType) {
@@ -92,10 +76,10 @@ TEST_F(Checkpoint, AFileThatDoesNotFitIsRefusedAndChangesNothing) {
   EXPECT_ERROR(load_weights(*rbm, file), "damaged");
 
   c10::Dict<std::string, int64_t> future;
-  future.insert("liestack_version", 2);
+  future.insert("liestack_version", 3);
   const std::vector<char> bytes = torch::jit::pickle_save(future);
   write_file(file, {bytes.begin(), bytes.end()});
-  EXPECT_ERROR(load_weights(*rbm, file), "format version 2");
+  EXPECT_ERROR(load_weights(*rbm, file), "format version 3");
   expect_same_tensors(*rbm, *before);
 }
 
@@ -122,53 +106,55 @@ TEST_F(Checkpoint, AFullDiskLeavesTheEarlierFileAndNothingElse) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }
 
-TEST_F(Checkpoint, ARunStoppedAfterEveryStepEndsBitEqualToAnUnbrokenOne) {
-  // Each attempt builds its models anew, as a new process would.
-  const auto attempt = [&](bool broken) -> std::optional<std::pair<Stack, History>> {
-    const auto options = [&](const char* name) {
-      return TrainOptions()
-          .epochs(2)
-          .batch_size(40)
-          .checkpoint(broken ? checkpoint_file(folder / name) : Checkpointer())
-          .on_progress([=](Progress& progress) { progress.stop = broken; });
-    };
-    at::manual_seed(1);
-    const std::vector<AnyLayer> layers = mixed_layers();
-    if (pretrain(layers, data.inputs, options("pretrain.pt")).stopped) {
-      return std::nullopt;
-    }
-    const Stack stack = make_classifier(layers, 3);
-    const History history =
-        fine_tune(stack, data.inputs, data.labels,
-                  FineTuneOptions(options("tune.pt")).dropout(0.2).validation_split(0.1));
-    return history.stopped ? std::nullopt : std::optional(std::pair(stack, history));
+TEST_F(Checkpoint, WeightsThatMeanSomethingElseInThisModelAreRefused) {
+  const auto lie = [](Activation activation) {
+    return LieAutoencoder(LieAutoencoderOptions(6, 4).activation(activation));
   };
-  for (int step = 0; step < 4 * 6; ++step) {
-    ASSERT_FALSE(attempt(true)) << step;
-  }
-  const auto resumed = attempt(true);
-  const auto unbroken = attempt(false);
-  if (!resumed || !unbroken) {
-    FAIL() << "the run did not end";
-  }
-  expect_same_tensors(*resumed->first, *unbroken->first);
-  ASSERT_EQ(resumed->second.epochs.size(), 2U);
-  EXPECT_EQ(resumed->second.epochs[0].loss, unbroken->second.epochs[0].loss);
-  EXPECT_EQ(resumed->second.epochs[0].validation, unbroken->second.epochs[0].validation);
+  Stack sigmoid = make_classifier({lie(Activation::Sigmoid)}, 3);
+  const auto before = sigmoid->clone();
+  const Stack relu = make_classifier({lie(Activation::ReLU)}, 3);
+  save_stack(relu, file);
+  EXPECT_ERROR(load_weights(*sigmoid, file), "has 0.activation relu, but the model has sigmoid");
+  save_weights(*relu, file);
+  EXPECT_ERROR(load_weights(*sigmoid, file), "has 0.activation relu");
+  expect_same_tensors(*sigmoid, *before);
+
+  save_weights(*lie(Activation::Tanh), file);
+  EXPECT_ERROR(load_weights(*lie(Activation::Sigmoid), file), "has activation tanh");
+  save_weights(*RBM(RBMOptions(6, 4).visible_units(Units::Gaussian)), file);
+  EXPECT_ERROR(load_weights(*RBM(6, 4), file), "has visible_mean identity");
 }
 
-TEST_F(Checkpoint, ResumingWithOtherSettingsOrDataIsRefusedAndChangesNothing) {
-  const auto options = TrainOptions().epochs(1).checkpoint(checkpoint_file(file));
-  pretrain({RBM(20, 5)}, data.inputs, options);
-  RBM rbm(20, 5);
-  const at::Tensor before = rbm->weight.detach().clone();
-  EXPECT_ERROR(pretrain({rbm}, data.inputs, TrainOptions(options).seed(4)),
-               "made with seed 0, not 4");
-  EXPECT_ERROR(pretrain({rbm}, data.inputs.flip(1), options), "other data");
-  EXPECT_ERROR(pretrain({RBM(20, 6)}, data.inputs, options), "other layers");
-  EXPECT_ERROR(pretrain({RBM(RBMOptions(20, 5).rule(RBMRule::REBA))}, data.inputs, options),
-               "other layers");
-  EXPECT_THAT(rbm->weight, IsBitEqual(before));
+TEST_F(Checkpoint, AFileOfAnotherKindIsNamedAsWhatItIs) {
+  const Stack stack = make_encoder({RBM(3, 2)});
+  export_torchscript(stack, file);
+  EXPECT_ERROR(load_stack(file), "is a TorchScript model");
+  write_file(file, "<html>");
+  EXPECT_ERROR(load_stack(file), "is not a liestack checkpoint");
+}
+
+TEST_F(Checkpoint, SavingThroughSymbolicLinksWritesTheirTarget) {
+  std::filesystem::create_directory(folder / "store");
+  std::filesystem::create_symlink("store/link.pt", file);
+  std::filesystem::create_symlink("../real.pt", folder / "store/link.pt");
+  for (const int64_t width : {2, 5}) { // Dangling, and then not.
+    save_stack(make_encoder({RBM(3, width)}), file);
+    EXPECT_TRUE(is_symlink(file) && is_symlink(folder / "store/link.pt"));
+    EXPECT_EQ(load_stack(folder / "real.pt")->layers()[0]->outputs(), width);
+  }
+  std::filesystem::create_symlink("loop.pt", folder / "loop.pt");
+  EXPECT_ERROR(write_atomically(folder / "loop.pt", "x"), "form a loop");
+}
+
+TEST_F(Checkpoint, AViewIsSavedWithoutTheRestOfItsMemory) {
+  torch::nn::Module saved;
+  torch::nn::Module loaded;
+  saved.register_buffer("row", at::randn({1000, 100})[7]);
+  loaded.register_buffer("row", at::zeros({100}));
+  save_weights(saved, file);
+  load_weights(loaded, file);
+  expect_same_tensors(loaded, saved);
+  EXPECT_LT(file_size(file), 4000U);
 }
 
 } // namespace

@@ -101,6 +101,7 @@ TEST(AnyLoop, ANonFiniteGradientChangesNoParameterAndNoState) {
         }
         parameters[2].grad()[5][1] = bad;
         EXPECT_ERROR(optimizer.step(), "NaN or Inf");
+        EXPECT_THROW(optimizer.step(), NonFiniteGradientError);
         parameters[2].grad().copy_(twins[2].grad());
         optimizer.step();
         undisturbed.step();

@@ -5,6 +5,7 @@
 #include <torch/nn/modules/conv.h>
 #include <torch/nn/modules/embedding.h>
 #include <torch/nn/modules/rnn.h>
+#include <torch/version.h>
 
 namespace {
 
@@ -175,5 +176,25 @@ TEST(TensorPath, LowerMatmulPrecisionDoesNotBlurTheStep) {
   EXPECT_THAT(weight, IsBitEqual(expected));
   EXPECT_TRUE(at::globalContext().userEnabledMkldnn());
 }
+
+#if TORCH_VERSION_MINOR >= 9
+TEST(TensorPath, APrecisionSetPerBackendDoesNotStopOrBlurTheStep) {
+  const auto set_precision = [](bool lowered) {
+#if TORCH_VERSION_MINOR == 9
+    at::globalContext().setFloat32Precision("mkldnn", "matmul", lowered ? "bf16" : "none");
+#else
+    at::globalContext().setFloat32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL,
+                                            lowered ? at::Float32Precision::BF16
+                                                    : at::Float32Precision::NONE);
+#endif
+  };
+  const at::Tensor weight = tagged_parameter(200, 50, at::kFloat);
+  StiefelSGD optimizer({weight}, 0.01);
+  set_precision(true);
+  EXPECT_NO_THROW(step_with(optimizer, at::randn_like(weight)));
+  set_precision(false);
+  EXPECT_THAT(weight, IsOrthonormal(2e-6));
+}
+#endif
 
 } // namespace

@@ -8,7 +8,7 @@ while(rest MATCHES "```cpp\n([^`]*)```(.*)")
 endwhile()
 string(REPLACE "#include <liestack/liestack.h>\n" "" readme_code "${readme_code}")
 configure_file(readme.cpp.in readme.cpp @ONLY)
-liestack_add_program(readme "${CMAKE_CURRENT_BINARY_DIR}/readme.cpp")
+liestack_add_test_program(readme "${CMAKE_CURRENT_BINARY_DIR}/readme.cpp")
 add_test(NAME Readme.ItsCodeCompilesAndRuns COMMAND readme)
 
 add_test(NAME Package.AnOutsideProjectTrainsThroughAMovedPrefix
@@ -16,3 +16,13 @@ add_test(NAME Package.AnOutsideProjectTrainsThroughAMovedPrefix
           "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/work" "-DCOMPILER=${CMAKE_CXX_COMPILER}"
           -P "${CMAKE_CURRENT_SOURCE_DIR}/check_consumer.cmake")
 set_tests_properties(Package.AnOutsideProjectTrainsThroughAMovedPrefix PROPERTIES LABELS package)
+
+foreach(test IN ITEMS "old-abi;TheTestsLibrariesGetLibTorchsAbi" "unsolvable;AFailedSetUpSaysWhatToDo")
+  list(GET test 0 case)
+  list(GET test 1 name)
+  add_test(NAME Package.${name}
+    COMMAND "${CMAKE_COMMAND}" -DCASE=${case} "-DBUILD=${PROJECT_BINARY_DIR}"
+            "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${case}" "-DCOMPILER=${CMAKE_CXX_COMPILER}"
+            -P "${CMAKE_CURRENT_SOURCE_DIR}/check_configuration.cmake")
+  set_tests_properties(Package.${name} PROPERTIES LABELS package)
+endforeach()

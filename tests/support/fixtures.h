@@ -66,6 +66,13 @@ struct Clusters {
   at::Tensor labels, inputs;
 };
 
+/// One layer of each kind, for the rows of `Clusters`.
+inline std::vector<liestack::AnyLayer> mixed_layers() {
+  using namespace liestack;
+  return {RBM(RBMOptions(20, 12).rule(RBMRule::PCD).centred(true)), SparseAutoencoder(12, 9),
+          LieAutoencoder(LieAutoencoderOptions(9, 4).activation(Activation::Tanh))};
+}
+
 inline void expect_same_tensors(const torch::nn::Module& actual, const torch::nn::Module& expected,
                                 double tolerance = 0) {
   for (const auto& [ours, theirs] :

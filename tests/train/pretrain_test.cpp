@@ -11,7 +11,8 @@ double pca_loss(const at::Tensor& data, int64_t components) {
 }
 
 TEST(Pretrain, GeodesicDescentComesWithin1PercentOfPCAOnMNIST) {
-  const at::Tensor images = mnist::load_split(MNIST_DIRECTORY, "train").images;
+  const at::Tensor images =
+      mnist::load_split(mnist::find_files(MNIST_DIRECTORY, "", "train")).images;
   LieAutoencoder layer(784, 64);
   const double target = pca_loss(images, 64);
   ASSERT_GT(layer->loss(images).item<double>(), 2 * target);
@@ -99,7 +100,7 @@ TEST(Pretrain, DivergenceNamesTheLayerTheEpochAndTheStep) {
   try {
     pretrain({LieAutoencoder(20, 10), linear}, Clusters().inputs, TrainOptions().lr(50));
     FAIL();
-  } catch (const c10::Error& error) {
+  } catch (const DivergenceError& error) {
     EXPECT_THAT(error.msg(),
                 testing::ContainsRegex("layer 2, epoch [0-9]+, step [0-9]+: training diverged"));
   }

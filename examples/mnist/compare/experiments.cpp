@@ -75,10 +75,10 @@ Layers pretrain_rbms(Settings settings, const std::array<double, 2>& rates, cons
 void run_iteration_experiment(Study& study) {
   for (const std::string method : kIterationMethods) {
     Settings tuned = with_iterations(study.settings(method, 0), 50, kTuningSeed);
-    if (tuned.is_pretrained()) {
+    if (tuned.method.is_pretrained) {
       // By its own aim: a softmax cannot tell a Lie layer from one that a huge rate has randomised.
       tuned.pretrain_lr = study.tune(
-          "iterations pretraining", method, method == "sae" ? 0.01 : 0.1, [&](double rate) {
+          "iterations pretraining", method, tuned.method == kSae ? 0.01 : 0.1, [&](double rate) {
             tuned.pretrain_lr = rate;
             const Layers layers = pretrained_layers(tuned, study.validation);
             return -liestack::squared_error(liestack::make_autoencoder(layers),
@@ -130,8 +130,11 @@ void run_rule_experiment(Study& study) {
     const double reba = tune_pretraining(study, experiment, "rbm-reba",
                                          settings_of("rbm-reba", kTuningSeed, 1), 0.3);
     for (const std::string method : kRuleMethods) {
-      const std::array rates{method == "rbm-reba" ? reba : cd, method == "rbm-cd" ? cd : reba};
       const Settings brief = settings_of(method, kTuningSeed, 1);
+      const auto rate_of = [&](liestack::RBMRule rule) {
+        return rule == liestack::RBMRule::CD ? cd : reba;
+      };
+      const std::array rates{rate_of(brief.method.first_rule), rate_of(brief.method.upper_rule)};
       const double lr =
           tune_fine_tuning(study, experiment, method, brief, once([&] {
                              Metrics unused;

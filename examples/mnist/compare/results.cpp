@@ -1,6 +1,6 @@
 #include "compare/results.h"
 
-#include "run.h"
+#include "run_folder.h"
 
 #include <fmt/format.h>
 
@@ -8,12 +8,14 @@
 
 namespace mnist {
 
-Results::Results(std::filesystem::path folder, const Json& description, bool overwrite)
+Results::Results(std::filesystem::path folder, const liestack::RunDescription& description,
+                 const Dataset& data, bool overwrite)
     : folder_(std::move(folder)),
-      state_({{"description", description}, {"trials", Json::array()}}) {
+      state_({{"description", to_json(description)}, {"trials", Json::array()}}) {
   if (!overwrite && std::filesystem::exists(folder_ / "progress.json")) {
     state_ = read_json(folder_ / "progress.json");
-    check_same_run(state_.value("description", Json::object()), description, folder_);
+    check_same_run(difference(state_.value("description", Json::object()), description, data),
+                   folder_);
     return;
   }
   for (const char* name : {"results.csv", "report.html"}) {

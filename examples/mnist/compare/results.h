@@ -1,6 +1,6 @@
 #pragma once
 
-#include "json.h"
+#include "description.h"
 
 #include <functional>
 #include <map>
@@ -29,7 +29,8 @@ struct Spread {
 class Results {
  public:
   /// Goes on from `folder` if its comparison has this `description`, and throws if it has another.
-  Results(std::filesystem::path folder, const Json& description, bool overwrite);
+  Results(std::filesystem::path folder, const liestack::RunDescription& description,
+          const Dataset& data, bool overwrite);
 
   /// The metrics of `trial`, which is `run` and saved unless that has been done.
   Metrics obtain(const Trial& trial, const std::function<Metrics()>& run);

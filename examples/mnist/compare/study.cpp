@@ -1,5 +1,6 @@
 #include "compare/study.h"
 
+#include <liestack/support/errors.h>
 #include <liestack/train/evaluate.h>
 
 #include <chrono>
@@ -13,11 +14,7 @@ double Study::tune(const std::string& experiment, const std::string& method, dou
     const auto run = [&]() -> Metrics {
       try {
         return {{"validation", score_at(rate)}};
-      } catch (const c10::Error& error) {
-        if (error.msg().find("NaN") == std::string::npos &&
-            error.msg().find("diverged") == std::string::npos) {
-          throw;
-        }
+      } catch (const liestack::DivergenceError&) {
         return {{"validation", std::numeric_limits<float>::lowest()}};
       }
     };
@@ -35,8 +32,8 @@ Settings Study::settings(const std::string& method, uint64_t seed) const {
   Settings settings;
   settings.layers = widths;
   settings.paper = method == "lie-paper";
-  settings.method = settings.paper ? "lie" : method;
-  settings.activation = method == "plain" ? "relu" : "sigmoid";
+  settings.method = settings.paper ? kLie : method_named(method);
+  settings.activation = settings.method == kPlain ? "relu" : "sigmoid";
   settings.free_head = true;
   settings.seed = seed;
   return settings;

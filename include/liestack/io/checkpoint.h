@@ -18,9 +18,14 @@ Stack load_stack(const std::filesystem::path& path);
 /// Writes the parameters, buffers and tags of any module, such as a pretrained layer.
 void save_weights(const torch::nn::Module& module, const std::filesystem::path& path);
 
-/// Reads a file of `save_weights` or `save_stack` into `module`. It converts float types, and adds
-/// tags but removes none. If names or shapes differ, it throws and leaves the module as it was.
+/// Reads a file of `save_weights` or `save_stack`, or a Python dictionary of tensors, into
+/// `module`. It converts float types, and adds tags but removes none. If names, shapes or the
+/// activations of liestack's layers differ, it throws and leaves the module as it was.
 void load_weights(torch::nn::Module& module, const std::filesystem::path& path);
+
+/// Throws if the file is cut short or damaged. The functions above check this themselves, but
+/// `torch::load` and `torch::jit::load` do not: call it before them.
+void check_intact(const std::filesystem::path& path);
 
 /// For `TrainOptions::checkpoint`: saves the run at `path`, and resumes from there if the file
 /// exists. Each call of `pretrain`, `train_head` or `fine_tune` needs its own file.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <liestack/nn/pretrainable.h>
+#include <liestack/nn/rbm_rule.h>
 
 #include <optional>
 
@@ -12,13 +13,6 @@ enum class Units : uint8_t {
   Gaussian,  ///< Linear mean, unit variance. Standardise the data.
   Tanh,      ///< Mean-field only. Data in [−1, 1].
   ReLU,      ///< Mean-field only. Data not negative.
-};
-
-/// An RBM's learning rule. Equation numbers are those of Golovko and Kroshchanka.
-enum class RBMRule : uint8_t {
-  CD,   ///< Contrastive divergence (eq. 4): the cross-entropy criterion.
-  REBA, ///< The reconstruction error-based approach (eqs. 16 to 18): the squared-error criterion.
-  PCD,  ///< Persistent CD: the chains go on from step to step.
 };
 
 /// What each half-step of the chain hands to the next.

@@ -1,6 +1,6 @@
-#include "io/script_module.h"
-#include "liestack/io/atomic_write.h"
+#include "io/export/script_module.h"
 #include "liestack/io/torchscript.h"
+#include "stiefel/matrices.h"
 
 #include <fmt/format.h>
 
@@ -13,8 +13,15 @@ std::string source_of(const Dense& layer, const std::string& prefix) {
   const auto assign = [&](const std::string& value) { source += fmt::format("  x = {}\n", value); };
   const Activation inverted = layer->input_activation;
   if (inverted == Activation::Sigmoid || inverted == Activation::Tanh) {
-    assign(inverted == Activation::Sigmoid ? "torch.logit(torch.clamp(x, 0., 1.))"
-                                           : "torch.atanh(torch.clamp(x, -1., 1.))");
+    const double margin = detail::epsilon(layer->weight.scalar_type()); // As in `deactivate`.
+    const bool is_sigmoid = inverted == Activation::Sigmoid;
+    assign(fmt::format("torch.clamp(x, {}, {})", is_sigmoid ? margin : margin - 1, 1 - margin));
+    if (is_sigmoid) {
+      assign("torch.logit(x)");
+    } else { // ONNX's exporter has no atanh. Half precision would round each logarithm.
+      source += layer->weight.element_size() < 4 ? "  wide = x.float()\n" : "  wide = x\n";
+      assign("((torch.log1p(wide) - torch.log1p(-wide)) * 0.5).type_as(x)");
+    }
     assign(fmt::format("torch.clamp(x, -{0}, {0})", kLargestInverse));
   }
   if (layer->centre.defined()) {
@@ -43,23 +50,30 @@ void export_torchscript(const Stack& stack, const std::filesystem::path& path) {
     const Dense& layer = stack->layers()[i];
     const std::string prefix = fmt::format("layer{}", i);
     for (const auto& item : layer->named_parameters()) {
-      module.register_parameter(prefix + "_" + item.key(),
-                                item.value().detach().cpu().requires_grad_(), /*is_buffer=*/false);
+      module.register_parameter(prefix + "_" + item.key(), item.value(), /*is_buffer=*/false);
     }
     for (const auto& item : layer->named_buffers()) {
-      module.register_buffer(prefix + "_" + item.key(), item.value().cpu());
+      module.register_buffer(prefix + "_" + item.key(), item.value());
     }
     (i < stack->depth() ? encoder : rest) += source_of(layer, prefix);
   }
-  const auto define = [&](const char* method, const std::string& body) {
-    module.define(fmt::format("def {}(self, x: Tensor) -> Tensor:\n{}  return x\n", method, body));
+  // Without the check, a width of 1 would broadcast against the centre.
+  const auto define = [&](const char* method, const Dense& first, const std::string& body) {
+    const std::string width = std::to_string(first->inputs());
+    module.define(
+        fmt::format("def {}(self, x: Tensor) -> Tensor:\n{}{}{}  return x\n", method,
+                    detail::requirement("x.dim() > 0", "the number of dimensions of the input",
+                                        "at least 1", "x.dim()"),
+                    detail::requirement("x.size(-1) == " + width, "the last dimension of the input",
+                                        width, "x.size(-1)"),
+                    body));
   };
-  define("encode", encoder);
-  define("forward", encoder + rest);
+  define("encode", stack->layers().front(), encoder);
+  define("forward", stack->layers().front(), encoder + rest);
   if (stack->kind() == StackKind::Autoencoder) {
-    define("decode", rest);
+    define("decode", stack->layers()[stack->depth()], rest);
   }
-  write_atomically(path, detail::bytes_of(module));
+  detail::write_script_module(module, path);
 }
 
 } // namespace liestack

@@ -1,6 +1,5 @@
-#include "support/fixtures.h"
+#include "support/script_file.h"
 
-#include <torch/csrc/jit/serialization/import.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/container/functional.h>
 #include <torch/nn/modules/container/sequential.h>
@@ -11,14 +10,11 @@
 
 namespace {
 
-class TorchScript : public testing::Test {
+class TorchScript : public ScriptFile {
  protected:
   [[nodiscard]] at::Tensor run(const char* method, const at::Tensor& input) const {
-    return torch::jit::load(file.string()).run_method(method, input).toTensor();
+    return call({input}, method).toTensor();
   }
-
-  TemporaryFolder folder;
-  std::filesystem::path file = folder / "model.pt";
 };
 
 TEST_F(TorchScript, AnExportedStackGivesTheSameOutputs) {
@@ -73,18 +69,28 @@ TEST_F(TorchScript, ARecurrentModuleIsTracedThroughAFunction) {
   EXPECT_THAT(run("forward", x), IsNear(forward(x), 1e-5));
 }
 
-TEST_F(TorchScript, ATraceThatFixesASizeOrAValueIsRefused) {
-  torch::nn::Linear layer(6, 2);
-  write_file(file, "earlier");
-  using Forward = std::function<at::Tensor(const at::Tensor&)>;
-  for (const Forward& forward : std::vector<Forward>{
-           [&](const at::Tensor& x) { return layer(x.view({x.size(0), -1})); },
-           [&](const at::Tensor& x) { return layer(x.flatten(1)) / x.size(0); },
-           [&](const at::Tensor& x) { return layer(x.flatten(1)) / x.max().item<double>(); }}) {
-    EXPECT_ERROR(export_torchscript(*layer, forward, at::rand({2, 2, 3}), file),
-                 "does not match the module");
+TEST_F(TorchScript, ASaturatedHalfPrecisionAutoencoderDecodesAsInCpp) {
+  for (const auto type : {at::kBFloat16, at::kHalf}) {
+    for (const auto activation : {Activation::Tanh, Activation::Sigmoid}) {
+      Stack stack =
+          make_autoencoder({LieAutoencoder(LieAutoencoderOptions(7, 3).activation(activation))});
+      stack->to(type);
+      export_torchscript(stack, file);
+      const at::Tensor x = 10 * at::randn({50, 7}, type);
+      EXPECT_THAT(run("forward", x), IsBitEqual(stack(x)));
+    }
   }
-  EXPECT_EQ(read_file(file), "earlier");
+}
+
+TEST_F(TorchScript, VectorsOfTensorsGoInAndOut) {
+  torch::nn::Linear layer(3, 2);
+  const auto forward = [&](const std::vector<at::Tensor>& parts) {
+    return std::vector{layer(parts[0] + parts[1]), parts[1] * 2};
+  };
+  export_torchscript(*layer, forward,
+                     std::make_tuple(std::vector{at::rand({2, 3}), at::rand({2, 3})}), file);
+  const std::vector parts{at::rand({5, 3}), at::rand({5, 3})};
+  EXPECT_THAT(call({parts}).toTensorVector().at(0), IsNear(forward(parts)[0], 1e-6));
 }
 
 TEST_F(TorchScript, NamesNeverBecomeCode) {

@@ -1,0 +1,134 @@
+#include "io/export/guards.h"
+
+#include "io/export/script_module.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <torch/jit.h>
+
+namespace liestack::detail {
+namespace {
+
+// The TorchScript expression of each tensor within `value`, which is called `name`.
+void add_expressions(const c10::IValue& value, const std::string& name,
+                     std::vector<std::string>& expressions) {
+  if (value.isTensor()) {
+    expressions.push_back(name);
+    return;
+  }
+  const auto elements =
+      value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef();
+  for (size_t i = 0; i < elements.size(); ++i) {
+    add_expressions(elements[i], fmt::format("{}[{}]", name, i), expressions);
+  }
+}
+
+class GuardWriter {
+ public:
+  GuardWriter(const SampleInputs& inputs, const std::vector<Axis>& axes) : inputs_(inputs) {
+    std::vector<std::string> parameters;
+    for (const c10::IValue& argument : inputs.arguments()) {
+      const std::string name = fmt::format("input{}", parameters.size());
+      add_expressions(argument, name, tensors_);
+      parameters.push_back(fmt::format("{}: {}", name, argument.type()->annotation_str()));
+    }
+    source = fmt::format("def check({}) -> None:\n", fmt::join(parameters, ", "));
+    for (size_t input = 0; input < tensors_.size(); ++input) {
+      require_kind(input);
+    }
+    for (size_t index = 0; index < inputs.shape().size(); ++index) {
+      const auto leads = [&](const Axis& axis) { return axis.dimensions.front() == index; };
+      if (const auto axis = std::ranges::find_if(axes, leads); axis != axes.end()) {
+        require_within(*axis);
+      } else {
+        require_following(index, axes);
+      }
+    }
+  }
+
+  std::string source, rules;
+
+ private:
+  [[nodiscard]] std::string size(size_t index) const {
+    const auto [input, dimension] = inputs_.places()[index];
+    return fmt::format("{}.size({})", tensors_[input], dimension);
+  }
+
+  [[nodiscard]] std::string title(size_t index) const {
+    const auto [input, dimension] = inputs_.places()[index];
+    return fmt::format("dimension {} of input {}", dimension, input);
+  }
+
+  void require_size(size_t index, const std::string& condition, const std::string& rule) {
+    source += requirement(condition, title(index), rule, size(index));
+    rules += fmt::format("{} must be {}\n", title(index), rule);
+  }
+
+  // C++ may have branched on the number of dimensions, or on whether a mask holds booleans.
+  void require_kind(size_t input) {
+    const at::Tensor& example = inputs_.tensors()[input];
+    const std::string& tensor = tensors_[input];
+    source += requirement(fmt::format("{}.dim() == {}", tensor, example.dim()),
+                          fmt::format("the number of dimensions of input {}", input),
+                          std::to_string(example.dim()), tensor + ".dim()");
+    const bool is_float = example.is_floating_point();
+    source += requirement(
+        is_float ? tensor + ".is_floating_point()"
+                 : fmt::format("{}.dtype == {}", tensor, static_cast<int>(example.scalar_type())),
+        fmt::format("the type of input {}", input),
+        is_float ? "floating-point" : c10::toString(example.scalar_type()), "'another'");
+  }
+
+  void require_within(const Axis& axis) {
+    const size_t index = axis.dimensions.front();
+    std::string condition = fmt::format("{} >= {}", size(index), axis.least);
+    std::string rule = fmt::format("at least {}", axis.least);
+    if (axis.most != INT64_MAX) {
+      condition += fmt::format(" and {} <= {}", size(index), axis.most);
+      rule = axis.least == axis.most ? std::to_string(axis.most)
+                                     : fmt::format("from {} to {}", axis.least, axis.most);
+    }
+    if (axis.step > 1 && axis.least < axis.most) {
+      condition +=
+          fmt::format(" and {} % {} == {}", size(index), axis.step, axis.example % axis.step);
+      rule += fmt::format(", in steps of {}", axis.step);
+    }
+    require_size(index, condition, rule);
+  }
+
+  void require_following(size_t index, const std::vector<Axis>& axes) {
+    int64_t rest = inputs_.shape()[index];
+    std::vector<std::string> sizes;
+    std::vector<std::string> titles;
+    for (const Axis& axis : axes) {
+      if (std::ranges::count(axis.dimensions, index) > 0) {
+        rest -= axis.example;
+        sizes.push_back(size(axis.dimensions.front()));
+        titles.push_back(title(axis.dimensions.front()));
+      }
+    }
+    if (rest != 0 || sizes.empty()) {
+      sizes.push_back(std::to_string(rest));
+      titles.push_back(sizes.back());
+    }
+    require_size(index, fmt::format("{} == {}", size(index), fmt::join(sizes, " + ")),
+                 fmt::format("{}", fmt::join(titles, " plus ")));
+  }
+
+  const SampleInputs& inputs_;
+  std::vector<std::string> tensors_;
+};
+
+} // namespace
+
+std::string add_guards(torch::jit::Graph& graph, const SampleInputs& inputs,
+                       const std::vector<Axis>& axes) {
+  const GuardWriter writer(inputs, axes);
+  const auto unit = torch::jit::compile(writer.source);
+  const torch::jit::WithInsertPoint first(*graph.nodes().begin());
+  torch::jit::insertGraph(graph, *torch::jit::toGraphFunction(unit->get_function("check")).graph(),
+                          graph.inputs().slice(1));
+  return writer.rules;
+}
+
+} // namespace liestack::detail

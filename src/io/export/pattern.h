@@ -1,0 +1,38 @@
+#pragma once
+
+#include "io/export/alignment.h"
+#include "io/export/size_formula.h"
+
+#include <map>
+
+namespace liestack::detail {
+
+/// One graph that stands for many traces: where their numbers differ, it has a formula in sizes.
+class Pattern {
+ public:
+  using Graph = std::shared_ptr<torch::jit::Graph>;
+
+  explicit Pattern(const Graph& first);
+
+  /// Whether the pattern, as it is, gives `trace`.
+  [[nodiscard]] bool predicts(const Graph& trace) const;
+
+  /// Changes the formulas so that it also gives `trace`. If none will, it stays as it was.
+  bool admit(const Graph& trace);
+
+  /// The graph, with operations that compute the formulas. It uses the pattern up.
+  Graph into_graph() &&;
+
+ private:
+  [[nodiscard]] bool site_gives(size_t site, const Reading& reading) const;
+  bool refit(size_t site);
+  bool add(const Graph& trace);
+
+  Graph base_;
+  Layout layout_;
+  std::vector<Graph> traces_;
+  std::vector<Reading> readings_;
+  std::map<size_t, SizeFormula> formulas_;
+};
+
+} // namespace liestack::detail

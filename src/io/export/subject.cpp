@@ -1,0 +1,169 @@
+#include "io/export/subject.h"
+
+#include "io/export/alignment.h"
+#include "io/export/nested.h"
+#include "io/export/script_module.h"
+#include "stiefel/matrices.h"
+#include "support/fail.h"
+
+#include <ATen/Context.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/jit/frontend/tracer.h>
+#include <torch/csrc/jit/python/update_graph_executor_opt.h>
+
+namespace liestack::detail {
+namespace {
+
+std::string difference_between(const at::Tensor& actual, const at::Tensor& expected) {
+  if (actual.sizes() != expected.sizes() || actual.dtype() != expected.dtype()) {
+    return c10::str("it gives ", actual.scalar_type(), actual.sizes(), ", not ",
+                    expected.scalar_type(), expected.sizes());
+  }
+  double tolerance = 0;
+  if ((expected.is_floating_point() || expected.is_complex()) && expected.numel() > 0) {
+    tolerance = std::max(1e-5, 4 * epsilon(expected.scalar_type())) *
+                expected.abs().nan_to_num(0, 0).max().item<double>();
+  }
+  return actual.allclose(expected, 0, tolerance, /*equal_nan=*/true) ? "" : "its values differ";
+}
+
+} // namespace
+
+Subject::Subject(torch::nn::Module& module, BoxedForward forward, std::vector<c10::IValue> example)
+    : forward_(std::move(forward)), inputs_(std::move(example)), script_module_(mirror(module)),
+      modes_{{&module, module.is_training()}} {
+  for (const auto& child : module.modules(/*include_self=*/false)) {
+    modes_.emplace_back(child.get(), child->is_training());
+  }
+  for (const at::Tensor& buffer : module.buffers()) {
+    if (!buffer.is_inference()) {
+      buffers_.emplace_back(buffer, buffer.clone(), buffer._version());
+    }
+  }
+  for (const at::Device device : {at::Device(at::kCPU), inputs_.tensors().front().device()}) {
+    const at::Generator& generator = at::globalContext().defaultGenerator(device);
+    generators_.emplace_back(generator, generator.get_state());
+  }
+  module.eval();
+}
+
+Subject::~Subject() {
+  for (const auto& [each, training] : modes_) {
+    each->train(training); // Parents come first, so that each child has the last word.
+  }
+}
+
+void Subject::restore_state() {
+  for (auto& [buffer, saved, version] : buffers_) {
+    if (buffer._version() != version) {
+      version = buffer.resize_as_(saved).copy_(saved)._version();
+    }
+  }
+  for (auto& [generator, state] : generators_) {
+    generator.set_state(state);
+  }
+}
+
+std::vector<at::Tensor> Subject::run_eagerly(const Shape& shape, Values values) {
+  const auto restore = c10::make_scope_exit([&] { restore_state(); });
+  std::vector<at::Tensor> outputs = tensors_within(forward_(inputs_.make(shape, values)));
+  for (at::Tensor& output : outputs) {
+    output = output.clone(); // It may be a buffer.
+  }
+  return outputs;
+}
+
+Probe Subject::trace(const Shape& shape, Values values, int64_t operation_limit,
+                     ValueAudit* audit) {
+  Probe probe;
+  Observer observer(operation_limit, audit);
+  const auto run = [&](const torch::jit::Stack& arguments) {
+    if (audit != nullptr) {
+      audit->begin(tensors_within(arguments));
+    }
+    const c10::IValue output = observer.watching([&] { return forward_(arguments); });
+    if (audit != nullptr) {
+      audit->end(output);
+    }
+    return torch::jit::Stack{output};
+  };
+  try {
+    if (needs_warm_up_) {
+      Observer(operation_limit).watching([&] { return forward_(inputs_.make(shape, values)); });
+      restore_state();
+    }
+    probe.graph = torch::jit::tracer::trace(
+                      inputs_.make(shape, values), run, [](const at::Tensor&) { return ""; },
+                      /*strict=*/false, /*force_outplace=*/false, &script_module_)
+                      .first->graph;
+  } catch (const OperationLimitReached&) {
+    probe.stopped = true;
+  } catch (const std::exception& error) {
+    probe.error = first_line(error);
+  }
+  probe.affordable_operations = observer.affordable_operations();
+  probe.shapes_from_values = observer.shapes_from_values();
+  return probe;
+}
+
+const Probe& Subject::probe(const Shape& shape, Values values, int64_t operation_limit) {
+  Probe& known = probes_[{shape, values}];
+  if (!known.graph && known.error.empty()) {
+    known = trace(shape, values, operation_limit, nullptr);
+    restore_state();
+  }
+  return known;
+}
+
+const Probe& Subject::audit() {
+  const Shape& shape = inputs_.shape();
+  const Probe& first = probe(shape);
+  TORCH_CHECK(first.graph, "the module cannot be traced on the example: ", first.error);
+  std::string finding;
+  {
+    ValueAudit audit;
+    audited_ = trace(shape, Values::Given, INT64_MAX, &audit);
+    finding = audit.finding();
+  }
+  restore_state();
+  TORCH_CHECK(audited_.graph, "the module reads a value that depends on its inputs, by ",
+              finding.empty() ? "data_ptr(), an accessor or printing" : finding,
+              ". The file would hold that value as a constant: compute with the tensor itself, as "
+              "in x / x.max() or torch::where. Nothing was written");
+  // A module that caches by shape, such as a mask, computes it in the first call only.
+  if (!align(first.graph, audited_.graph)) {
+    needs_warm_up_ = true;
+    probes_.clear();
+  }
+  return audited_;
+}
+
+std::string Subject::difference(torch::jit::Module& file, const Shape& shape, Values values) {
+  std::vector<at::Tensor> expected;
+  try {
+    expected = run_eagerly(shape, values);
+  } catch (const c10::Error&) {
+    return ""; // Our layers check the range of values, but not while they are traced.
+  }
+  const auto restore =
+      c10::make_scope_exit([&, optimized = torch::jit::getGraphExecutorOptimize()] {
+        torch::jit::setGraphExecutorOptimize(optimized);
+        restore_state();
+      });
+  torch::jit::setGraphExecutorOptimize(false);
+  std::vector<at::Tensor> actual;
+  try {
+    actual = tensors_within(file.forward(inputs_.make(shape, values)));
+  } catch (const std::exception& error) {
+    const std::string text = error.what();
+    return "it fails (" + text.substr(text.rfind('\n', text.size() - 2) + 1) + ")";
+  }
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (std::string fault = difference_between(actual.at(i), expected[i]); !fault.empty()) {
+      return fault;
+    }
+  }
+  return "";
+}
+
+} // namespace liestack::detail

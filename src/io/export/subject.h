@@ -1,0 +1,66 @@
+#pragma once
+
+#include "io/export/observer.h"
+#include "io/export/sample_inputs.h"
+#include "liestack/io/torchscript.h"
+
+#include <torch/csrc/jit/api/module.h>
+
+namespace liestack::detail {
+
+using Graph = std::shared_ptr<torch::jit::Graph>;
+
+/// What came of tracing at one shape.
+struct Probe {
+  /// Null if the module threw, or was stopped at the limit on its operations.
+  Graph graph;
+  bool stopped = false;
+  std::string error;
+
+  /// As in `Observer`.
+  std::optional<int64_t> affordable_operations;
+  std::vector<std::pair<std::string, std::string>> shapes_from_values;
+};
+
+/// The module that is being exported. It is in evaluation mode while this lives, and no run leaves
+/// a mark on its buffers or on torch's random numbers.
+class Subject {
+ public:
+  Subject(torch::nn::Module& module, BoxedForward forward, std::vector<c10::IValue> example);
+  Subject(const Subject&) = delete;
+  Subject& operator=(const Subject&) = delete;
+  ~Subject();
+
+  /// Traces the example. Throws if the module fails on it, or reads a value that depends on it.
+  const Probe& audit();
+
+  /// Traces the module, or recalls how that went.
+  const Probe& probe(const Shape& shape, Values values = Values::Given,
+                     int64_t operation_limit = INT64_MAX);
+
+  /// How `file` differs from the module at a `shape` that both are known to fit; empty if it does
+  /// not.
+  std::string difference(torch::jit::Module& file, const Shape& shape, Values values);
+
+  [[nodiscard]] const SampleInputs& inputs() const { return inputs_; }
+  [[nodiscard]] const torch::jit::Module& script_module() const { return script_module_; }
+
+ private:
+  Probe trace(const Shape& shape, Values values, int64_t operation_limit, ValueAudit* audit);
+  std::vector<at::Tensor> run_eagerly(const Shape& shape, Values values);
+  void restore_state();
+
+  BoxedForward forward_;
+  SampleInputs inputs_;
+  torch::jit::Module script_module_;
+  std::vector<std::pair<torch::nn::Module*, bool>> modes_;
+  std::vector<std::tuple<at::Tensor, at::Tensor, int64_t>> buffers_;
+  std::vector<std::pair<at::Generator, at::Tensor>> generators_;
+  std::map<std::pair<Shape, Values>, Probe> probes_;
+  Probe audited_;
+  bool needs_warm_up_ = false;
+  Observer::Installation installation_;
+  c10::NoGradGuard no_grad_;
+};
+
+} // namespace liestack::detail

@@ -1,0 +1,59 @@
+#include "support/checksum.h"
+
+#include <sys/param.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace liestack::detail {
+
+// LibTorch ships its CRC as a header of definitions, and does not export them.
+namespace crc {
+#include <caffe2/serialize/crc_alt.h>
+} // namespace crc
+
+namespace {
+
+#ifdef __x86_64__
+constexpr size_t kBlock = 64;
+
+// That CRC is slower than reading the file. Carry-less products first fold all whole blocks into
+// one with the same remainder.
+[[gnu::target("pclmul")]] uint32_t checksum_of_blocks(std::string_view blocks, uint32_t previous) {
+  // The remainders of x⁴⁸⁰ and x⁵⁴⁴, with their bits in the CRC's order.
+  const __m128i one_block_on = _mm_set_epi64x(0x1c6e41596, 0x154442bd4);
+  __m128i folded[4] = {_mm_cvtsi32_si128(static_cast<int>(~previous))};
+  for (size_t at = 0; at < blocks.size(); at += kBlock) {
+    const auto* block = reinterpret_cast<const __m128i*>(blocks.data() + at);
+    for (__m128i& part : folded) {
+      if (at > 0) {
+        part = _mm_clmulepi64_si128(part, one_block_on, 0x00) ^
+               _mm_clmulepi64_si128(part, one_block_on, 0x11);
+      }
+      part ^= _mm_loadu_si128(block++);
+    }
+  }
+  return crc::crc32_fast(folded, kBlock, UINT32_MAX);
+}
+#endif
+
+} // namespace
+
+uint32_t checksum(std::string_view bytes, uint32_t previous) {
+#ifdef __x86_64__
+  if (const size_t whole = bytes.size() / kBlock * kBlock;
+      whole > 0 && __builtin_cpu_supports("pclmul")) {
+    previous = checksum_of_blocks(bytes.substr(0, whole), previous);
+    bytes.remove_prefix(whole);
+  }
+#endif
+  return crc::crc32_fast(bytes.data(), bytes.size(), previous);
+}
+
+uint32_t checksum(const at::Tensor& tensor, uint32_t previous) {
+  const at::Tensor plain = tensor.cpu().resolve_conj().resolve_neg().contiguous();
+  return checksum(bytes_in(plain), checksum(c10::str(tensor.sizes()), previous));
+}
+
+} // namespace liestack::detail

@@ -1,0 +1,68 @@
+"""Checkpoints between C++ and Python."""
+
+import shutil
+from pathlib import Path
+
+import torch
+from conftest import SMALL, run, succeed
+
+VERSION1 = Path(__file__).parents[1] / "io/version1"
+
+
+def test_the_safe_loader_opens_stacks_and_weights(data, tmp_path):
+    succeed("mnist", "train", "--data", data, "--out", tmp_path / "a", *SMALL)
+    stack = torch.load(tmp_path / "a/stack.pt", weights_only=True)
+    assert stack["text"]["kind"] == "classifier"
+    assert torch.equal(
+        stack["tensors"]["0.weight"], torch.jit.load(tmp_path / "a/model.pt").layer0_weight
+    )
+    options = ["--hidden", "5", "--epochs", "1", "--ais-steps", "5"]
+    succeed("mnist", "sample", "--data", data, "--out", tmp_path / "b", *options)
+    assert torch.load(tmp_path / "b/rbm.pt", weights_only=True)["tensors"]["weight"].shape == (
+        5,
+        784,
+    )
+
+
+def test_a_state_dict_loads_as_the_error_advises(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2))
+    model(torch.randn(9, 3))
+    files = [tmp_path / "python.pt", tmp_path / "cpp.pt"]
+    torch.save(model.state_dict(), files[0])
+    assert "is a Python state_dict" in run("copy_weights", *files).stderr
+    torch.save(model, files[0])
+    assert "holds Python objects" in run("copy_weights", *files).stderr
+
+    torch.save(dict(model.state_dict()), files[0])
+    succeed("copy_weights", *files)
+    torch.testing.assert_close(
+        torch.load(files[1], weights_only=True)["tensors"], dict(model.state_dict()), rtol=0, atol=0
+    )
+
+
+def test_a_run_that_release_0_1_left_unfinished_resumes(tmp_path, write_idx):
+    for prefix, count in [("train", 120), ("t10k", 30)]:
+        i, j = torch.arange(count)[:, None], torch.arange(16)
+        images = 200 * (j % 3 == i % 3) + (7 * i + 13 * j) % 50
+        write_idx(tmp_path / f"{prefix}-images-idx3-ubyte", images.view(-1, 4, 4))
+        write_idx(tmp_path / f"{prefix}-labels-idx1-ubyte", i[:, 0] % 3)
+    shutil.copytree(VERSION1 / "mnist-checkpoints", tmp_path / "out/checkpoints")
+    command = [
+        "train",
+        "--data",
+        tmp_path,
+        "--out",
+        tmp_path / "out",
+        "--resume",
+        "--layers",
+        "8,4",
+    ]
+    assert "has epochs 300, not 301" in run("mnist", *command, "--epochs", "301").stderr
+    output = succeed("mnist", *command, "--epochs", "300")
+    assert "epoch 100/300" not in output and "epoch 300/300" in output
+    torch.testing.assert_close(
+        torch.load(tmp_path / "out/stack.pt")["tensors"],
+        torch.load(VERSION1 / "mnist-resumed.pt", weights_only=False)["tensors"],
+        rtol=0,
+        atol=1e-3,
+    )
