@@ -20,17 +20,23 @@ function(liestack_add_folder folder)
   set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
 endfunction()
 
-liestack_add_folder(stiefel algebra.cpp exact_scope.cpp fused.cpp geodesic.cpp geometry.cpp
-  long_geodesic.cpp low_rank.cpp matrices.cpp measurement.cpp small_product.cpp tag.cpp)
-liestack_add_folder(optim adam.cpp bucket.cpp sgd.cpp stiefel_optimizer.cpp)
+liestack_add_folder(backend backend.cpp exact_scope.cpp measurement.cpp products.cpp
+  tensor/tensor_backend.cpp)
+liestack_add_folder(backend/cpu cpu_backend.cpp dense_backend.cpp dense_product.cpp gemm.cpp
+  interleaved_backend.cpp processor.cpp scratch.cpp transpose.cpp)
+liestack_add_folder(stiefel drift_watch.cpp geodesic.cpp geometry.cpp long_geodesic.cpp low_rank.cpp
+  matrices.cpp polar.cpp series.cpp square_geodesic.cpp tag.cpp tag_storage.cpp tall_geodesic.cpp)
+liestack_add_folder(step adam_rule.cpp bucket.cpp gather.cpp refusals.cpp rule.cpp sgd_rule.cpp
+  step.cpp)
+liestack_add_folder(optim stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp lie_autoencoder.cpp
   noise.cpp rbm.cpp rbm_likelihood.cpp rbm_rules.cpp rbm_units.cpp sparse_autoencoder.cpp stack.cpp)
 liestack_add_folder(train data.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp margin.cpp
   pretrain.cpp run_description.cpp schedule.cpp snapshot.cpp snapshot_version1.cpp start.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)
-liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp guards.cpp observer.cpp
-  pattern.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp subject.cpp
-  survey.cpp value_audit.cpp)
+liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp constants.cpp guards.cpp
+  observer.cpp pattern.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp
+  subject.cpp survey.cpp value_audit.cpp value_checks.cpp)
 liestack_add_folder(support checksum.cpp)
 
 set_target_properties(liestack PROPERTIES

@@ -3,8 +3,9 @@ find_package(Python3 COMPONENTS Interpreter)
 
 # Groups, so that several cores compile them.
 set(optimizer_tests
-  stiefel/geometry_test.cpp stiefel/low_rank_test.cpp stiefel/tag_test.cpp
-  optim/any_loop_test.cpp optim/any_weight_test.cpp optim/drift_test.cpp optim/serialize_test.cpp
+  backend/backends_test.cpp stiefel/geometry_test.cpp stiefel/low_rank_test.cpp
+  stiefel/series_test.cpp stiefel/tag_test.cpp step/step_test.cpp optim/any_loop_test.cpp
+  optim/any_weight_test.cpp optim/drift_test.cpp optim/mistakes_test.cpp optim/serialize_test.cpp
   optim/update_rules_test.cpp support/main.cpp)
 set(model_tests
   nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_likelihood_test.cpp nn/rbm_test.cpp
@@ -34,6 +35,14 @@ target_link_libraries(unit_tests PRIVATE
 add_dependencies(unit_tests mnist-data)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
   PROPERTIES TIMEOUT 900)
+
+# A program of its own, since the stand-in becomes the accelerator of the whole process.
+liestack_add_test_program(device_tests device/device_test.cpp device/stand_in.cpp)
+target_include_directories(device_tests PRIVATE . ../src)
+target_link_libraries(device_tests PRIVATE GTest::gmock)
+add_test(NAME Device.StandIn COMMAND device_tests)
+add_test(NAME Device.Cuda COMMAND device_tests)
+set_tests_properties(Device.Cuda PROPERTIES ENVIRONMENT LIESTACK_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 
 liestack_add_test_program(export_fixtures io/export/write_fixtures.cpp)
 target_link_libraries(export_fixtures PRIVATE export_models)

@@ -8,6 +8,8 @@
 #include <c10/util/Exception.h>
 #include <fmt/format.h>
 
+#include <regex>
+
 namespace mnist {
 namespace {
 
@@ -163,8 +165,9 @@ class Parser {
 
   void add_stack_options(Use has_activation, const std::string& remark = "") {
     const auto widths = [this](const std::vector<std::string>& words) {
-      const auto layers =
-          parse_integers("--layers", CLI::detail::join(words, ", "), 1, kWidestLayer);
+      const auto layers = parse_integers(
+          "--layers", std::regex_replace(CLI::detail::join(words, ", "), std::regex(",, "), ", "),
+          1, kWidestLayer);
       changes_.push_back({"--layers", [=](Settings& s) { s.layers = layers; }, always, ""});
     };
     command_

@@ -83,7 +83,8 @@ void RunFolder::claim(std::vector<std::string> names) const {
     const fs::path path = places_.out / name;
     TORCH_CHECK(!fs::is_directory(path), path, " is a folder: move it, or choose another --out");
     TORCH_CHECK(places_.overwrite || !is_taken(path), path,
-                fs::exists(metrics()) ? " is from a finished run" : " exists",
+                json_or_nothing(metrics()).contains("settings") ? " is from a finished run"
+                                                                : " exists",
                 ": choose another --out, or pass --overwrite");
   }
   Json described = to_json(description_);

@@ -5,7 +5,7 @@
 #include "liestack/nn/lie_autoencoder.h"
 #include "liestack/nn/rbm.h"
 #include "nn/rbm_units.h"
-#include "stiefel/matrices.h"
+#include "stiefel/tag_storage.h"
 #include "support/fail.h"
 
 #include <fmt/format.h>
@@ -45,8 +45,8 @@ detail::Archive archive_of(std::string content, const torch::nn::Module& module)
   detail::Archive archive{std::move(content), {}, detail::tensors_of(module)};
   add_meaning(module, "", archive.text);
   for (const auto& [name, tensor] : archive.tensors) {
-    if (const int64_t stack = detail::tagged_stack(tensor); stack > 0) {
-      archive.text[tag_key(name)] = std::to_string(stack);
+    if (const int64_t count = detail::tagged_matrices(tensor); count > 0) {
+      archive.text[tag_key(name)] = std::to_string(count);
     }
   }
   return archive;
@@ -59,11 +59,11 @@ int64_t saved_tag(const detail::Archive& archive, const std::string& name) {
   }
   const std::string& text = found->second;
   const at::Tensor& tensor = archive.tensors.at(name);
-  int64_t stack = 0;
-  std::from_chars(text.data(), text.data() + text.size(), stack);
-  TORCH_CHECK(stack > 0 && tensor.dim() >= 2 && tensor.size(0) % stack == 0, "the saved tag \"",
+  int64_t count = 0;
+  std::from_chars(text.data(), text.data() + text.size(), count);
+  TORCH_CHECK(count > 0 && tensor.dim() >= 2 && tensor.size(0) % count == 0, "the saved tag \"",
               text, "\" does not fit \"", name, "\"");
-  return stack;
+  return count;
 }
 
 // The saved architecture, with `stand_in(tensor)` in the place of each tensor.
@@ -99,7 +99,8 @@ Stack stack_of(const detail::Archive& archive) {
     const at::Tensor& tensor = tensors.at(name);
     const bool is_shared = saved.storage().use_count() > 1;
     tensor.set_data(saved.to(tensor.scalar_type(), false, /*copy=*/is_shared).contiguous());
-    detail::set_tagged_stack(tensor, saved_tag(archive, name));
+    detail::set_tagged_matrices(tensor, saved_tag(archive, name));
+    detail::offer_label(tensor, name);
   }
   return stack;
 }
@@ -142,7 +143,8 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
   detail::restore(targets, archive.tensors, path.string());
   for (const auto& [name, target] : targets) {
     if (tags[name] > 0) {
-      detail::set_tagged_stack(target, tags[name]);
+      detail::set_tagged_matrices(target, tags[name]);
+      detail::offer_label(target, name);
     }
   }
 }

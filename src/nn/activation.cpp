@@ -1,6 +1,6 @@
 #include "liestack/nn/activation.h"
 
-#include "stiefel/matrices.h"
+#include "support/float_types.h"
 
 #include <array>
 

@@ -1,41 +1,24 @@
 #include "nn/checks.h"
 
-#include "support/vectorize.h"
-
-#include <ATen/TensorOperators.h>
 #include <ATen/TracerMode.h>
+#include <ATen/ops/aminmax.h>
+#include <ATen/ops/stack.h>
 
-#include <atomic>
 #include <cmath>
-#include <limits>
+#include <utility>
 
 namespace liestack::detail {
 namespace {
 
-bool all_within(const at::Tensor& values, double low, double high) {
-  if (!is_plain(values)) {
-    return (values.isfinite() & values.ge(low) & values.le(high)).all().item<bool>();
-  }
-  std::atomic<bool> within = true;
-  with_element_type(values, [&]<typename T>(T) {
-    const T* data = values.const_data_ptr<T>();
-    const auto least = static_cast<T>(std::max<double>(low, std::numeric_limits<T>::lowest()));
-    const auto most = static_cast<T>(std::min<double>(high, std::numeric_limits<T>::max()));
-    for_each_chunk(values.numel(), [&](int64_t begin, int64_t end) {
-      int inside = 0;
-#pragma omp simd reduction(+ : inside)
-      for (int64_t i = begin; i < end; ++i) {
-        inside += static_cast<int>(data[i] >= least) & static_cast<int>(data[i] <= most);
-      }
-      if (inside != end - begin) {
-        within = false;
-      }
-    });
-  });
-  return within;
-}
+thread_local bool values_are_trusted = false;
 
 } // namespace
+
+TrustedValues::TrustedValues() : was_trusted_(std::exchange(values_are_trusted, true)) {}
+
+TrustedValues::~TrustedValues() {
+  values_are_trusted = was_trusted_;
+}
 
 void check_input(std::string_view owner, const at::Tensor& input, int64_t width,
                  const at::Tensor& weight) {
@@ -54,12 +37,15 @@ void check_batch(std::string_view owner, const at::Tensor& batch, int64_t width,
 
 void check_range(std::string_view owner, const at::Tensor& values, double low, double high) {
   // A trace cannot hold the check, and exporting refuses code that reads values.
-  if (at::tracer::impl::is_dispatch_enabled() || all_within(values, low, high)) {
+  if (values_are_trusted || at::tracer::impl::is_dispatch_enabled() || values.numel() == 0) {
     return;
   }
-  const auto least = values.min().item<double>();
-  const auto most = values.max().item<double>();
-  TORCH_CHECK(false, owner, " takes finite values in [", low, ", ", high, "], got ",
+  const auto [lowest, highest] = at::aminmax(values.detach());
+  const at::Tensor ends = at::stack({lowest, highest}).to(at::kCPU, at::kDouble);
+  const double least = ends.const_data_ptr<double>()[0];
+  const double most = ends.const_data_ptr<double>()[1];
+  TORCH_CHECK(std::isfinite(least) && std::isfinite(most) && least >= low && most <= high, owner,
+              " takes finite values in [", low, ", ", high, "], got ",
               std::isfinite(least) && std::isfinite(most)
                   ? c10::str("[", least, ", ", most, "]: rescale the data")
                   : "NaN or Inf: remove those rows");

@@ -17,6 +17,19 @@ void check_batch(std::string_view owner, const at::Tensor& batch, int64_t width,
 /// Throws unless every entry of `values` is finite and within [low, high].
 void check_range(std::string_view owner, const at::Tensor& values, double low, double high);
 
+/// While it lives, `check_range` passes on this thread: for batches of data that was checked as a
+/// whole. On a device, each check would be a wait.
+class TrustedValues {
+ public:
+  TrustedValues();
+  TrustedValues(const TrustedValues&) = delete;
+  TrustedValues& operator=(const TrustedValues&) = delete;
+  ~TrustedValues();
+
+ private:
+  bool was_trusted_;
+};
+
 /// Throws unless both widths are positive.
 void check_widths(std::string_view owner, int64_t inputs, int64_t outputs);
 

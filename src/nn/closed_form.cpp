@@ -1,5 +1,7 @@
 #include "nn/closed_form.h"
 
+#include "backend/products.h"
+
 #include <ATen/TensorOperators.h>
 #include <torch/csrc/autograd/custom_function.h>
 
@@ -42,7 +44,7 @@ struct ClosedForm : torch::autograd::Function<ClosedForm> {
     for (size_t i = 0; i < scales.size() && context->needs_input_grad(0); ++i) {
       const at::Tensor left = (saved[2 * i] * (upstream * scales[i])).t();
       const at::Tensor& right = saved[(2 * i) + 1];
-      sum = sum.defined() ? sum.addmm_(left, right) : left.mm(right);
+      sum = sum.defined() ? add_product(sum, 1, 1, left, right) : matrix_product(left, right);
     }
     for (size_t i = 2 * scales.size(); i < saved.size(); ++i) {
       gradients.push_back(saved[i] * upstream);

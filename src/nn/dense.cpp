@@ -1,9 +1,33 @@
 #include "liestack/nn/dense.h"
 
+#include "backend/products.h"
 #include "liestack/stiefel/tag.h"
 #include "nn/checks.h"
+#include "nn/dense_math.h"
 
 namespace liestack {
+namespace {
+
+template <typename Linear>
+torch::Tensor preactivation_by(const Linear& linear, const DenseImpl& layer, torch::Tensor x) {
+  detail::check_input(layer.name(), x, layer.inputs(), layer.weight);
+  if (layer.input_activation == Activation::Sigmoid || layer.input_activation == Activation::Tanh) {
+    x = deactivate(layer.input_activation, x)
+            .clamp(-detail::kLargestInverse, detail::kLargestInverse);
+  }
+  if (layer.centre.defined()) {
+    x = x - layer.centre;
+  }
+  return layer.gain.defined()
+             ? layer.bias.addcmul(linear(x, layer.weight, torch::Tensor()), layer.gain)
+             : linear(x, layer.weight, layer.bias);
+}
+
+} // namespace
+
+torch::Tensor detail::training_preactivation(const DenseImpl& layer, const torch::Tensor& input) {
+  return preactivation_by(training_linear, layer, input);
+}
 
 DenseImpl::DenseImpl(const DenseOptions& options)
     : Cloneable("liestack::Dense"), weight(options.weight()), bias(options.bias()),
@@ -48,16 +72,7 @@ void DenseImpl::pretty_print(std::ostream& stream) const {
 }
 
 torch::Tensor DenseImpl::preactivation(const torch::Tensor& input) const {
-  detail::check_input(name(), input, inputs(), weight);
-  torch::Tensor x = input;
-  if (input_activation == Activation::Sigmoid || input_activation == Activation::Tanh) {
-    x = deactivate(input_activation, x).clamp(-kLargestInverse, kLargestInverse);
-  }
-  if (centre.defined()) {
-    x = x - centre;
-  }
-  return gain.defined() ? bias.addcmul(torch::linear(x, weight), gain)
-                        : torch::linear(x, weight, bias);
+  return preactivation_by(at::linear, *this, input);
 }
 
 torch::Tensor DenseImpl::forward(const torch::Tensor& input) const {

@@ -1,11 +1,11 @@
 #include "liestack/nn/lie_autoencoder.h"
 
-#include "liestack/stiefel/low_rank.h"
+#include "backend/exact_scope.h"
+#include "backend/products.h"
 #include "nn/checks.h"
 #include "nn/closed_form.h"
 #include "nn/initialize.h"
-#include "stiefel/exact_scope.h"
-#include "stiefel/matrices.h"
+#include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
 #include <torch/utils.h>
@@ -54,12 +54,17 @@ torch::Tensor LieAutoencoderImpl::decode(const torch::Tensor& code) const {
   return (deactivate(options.activation(), code) / gain).matmul(weight) + centre;
 }
 
-LieAutoencoderImpl::Residuals LieAutoencoderImpl::residuals(const torch::Tensor& batch) const {
+std::optional<ResidualGradient> LieAutoencoderImpl::residual_gradient(
+    const torch::Tensor& batch) const {
+  return residuals(batch);
+}
+
+ResidualGradient LieAutoencoderImpl::residuals(const torch::Tensor& batch) const {
   detail::check_batch(name(), batch, options.inputs(), weight);
   const detail::ExactScope scope;
   const torch::Tensor x = batch - centre;
-  const torch::Tensor codes = torch::linear(x, weight);
-  const torch::Tensor errors = torch::addmm(x, codes, weight, -1);
+  const torch::Tensor codes = detail::matrix_product(x, weight.t());
+  const torch::Tensor errors = detail::add_product(x, -1, 1, codes, weight);
   const torch::Tensor lengths = errors.norm(2, 1, true);
   // An error no longer than rounding has no direction, and contributes nothing.
   const double rounding = 16 * detail::epsilon(at::toOpMathType(x.scalar_type()));
@@ -78,17 +83,6 @@ torch::Tensor LieAutoencoderImpl::objective(const torch::Tensor& batch, const No
   return detail::with_gradients(loss, weight, {{1, codes, directions}}, input_gradient); // eq. 12
 }
 
-torch::Tensor LieAutoencoderImpl::descend(const torch::Tensor& batch, double lr, int64_t step) {
-  // Half-precision weights need the optimizer's master copy.
-  if (4 * batch.size(0) > options.hidden() || weight.element_size() < 4 ||
-      !is_tagged_orthonormal(weight) || !weight.requires_grad()) {
-    return {};
-  }
-  const auto [loss, codes, directions] = residuals(batch);
-  low_rank_step(weight, codes, directions, lr, step);
-  return loss;
-}
-
 void LieAutoencoderImpl::prepare(const torch::Tensor& inputs) {
   detail::check_batch(name(), inputs, options.inputs(), weight);
   detail::check_range(name(), inputs, -HUGE_VAL, HUGE_VAL);
@@ -101,7 +95,8 @@ void LieAutoencoderImpl::calibrate(const torch::Tensor& inputs) {
   detail::check_batch(name(), inputs, options.inputs(), weight);
   if (options.gain()) {
     const torch::NoGradGuard no_grad;
-    const torch::Tensor spread = torch::linear(inputs, weight).std(0, /*unbiased=*/false);
+    const torch::Tensor spread =
+        detail::matrix_product(inputs, weight.t()).std(0, /*unbiased=*/false);
     // A unit that the data hardly moves must not magnify what other data puts there.
     const torch::Tensor floored = spread.maximum(0.1 * spread.mean());
     gain.copy_(torch::where(floored > 0, floored.reciprocal(), 1));

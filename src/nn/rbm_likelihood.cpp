@@ -1,5 +1,6 @@
 #include "liestack/nn/rbm_likelihood.h"
 
+#include "backend/products.h"
 #include "nn/initialize.h"
 #include "nn/rbm_units.h"
 
@@ -130,10 +131,11 @@ Estimate estimate_log_partition(const RBM& rbm, const AISOptions& options) {
   const double rise = 1 / static_cast<double>(options.steps());
   for (int64_t step = 0; step < options.steps(); ++step) {
     const double beta = static_cast<double>(step) * rise;
-    const torch::Tensor visible = detail::fire(visible_units, hidden.mul_(beta).mm(weight),
-                                               start.add(bias_path, beta), noise.fork(2 * step))
-                                      .state;
-    const torch::Tensor input = torch::linear(visible, weight, hidden_bias);
+    const torch::Tensor visible =
+        detail::fire(visible_units, detail::matrix_product(hidden.mul_(beta), weight),
+                     start.add(bias_path, beta), noise.fork(2 * step))
+            .state;
+    const torch::Tensor input = detail::matrix_product(visible, weight.t()).add_(hidden_bias);
     const torch::Tensor next_input = input * (beta + rise);
     const torch::Tensor gain = detail::log_normalizer(hidden_units, next_input) -
                                detail::log_normalizer(hidden_units, input * beta);

@@ -1,6 +1,6 @@
 #include "nn/rbm_rules.h"
 
-#include "nn/initialize.h"
+#include "backend/products.h"
 
 namespace liestack::detail {
 namespace {
@@ -21,7 +21,7 @@ at::Tensor mean_squared_length(const at::Tensor& rows) {
 std::pair<Activity, at::Tensor> upward_with_energy(const RBMImpl& rbm, const at::Tensor& visible,
                                                    const std::optional<Noise>& noise) {
   const Units units = rbm.options.hidden_units();
-  const at::Tensor input = visible.mm(rbm.weight.t());
+  const at::Tensor input = matrix_product(visible, rbm.weight.t());
   const at::Tensor energy = own_energy(rbm.options.visible_units(), visible, rbm.visible_bias) -
                             log_normalizer(units, input + rbm.hidden_bias).sum(1);
   return {fire(units, input, rbm.hidden_bias, noise), energy.mean()};
@@ -71,9 +71,8 @@ RBMGradient contrastive_divergence(RBMImpl& rbm, const at::Tensor& batch, const 
                        change.mean(0),
                        (y.back().mean - y[0].mean).mean(0)};
   if (rbm.options.centred()) {
-    if (!is_set(rbm.visible_bias)) { // The first step, without `prepare`.
-      rbm.visible_offset.copy_(batch.mean(0));
-    }
+    // A bias of zeros marks a first step without `prepare`.
+    rbm.visible_offset.copy_(rbm.visible_offset.where(rbm.visible_bias.any(), batch.mean(0)));
     // Running means would differ between the shards of a batch.
     rbm.hidden_offset.copy_(upward(rbm, rbm.visible_offset.unsqueeze(0), std::nullopt).mean[0]);
     centre(gradient, rbm.visible_offset, rbm.hidden_offset);

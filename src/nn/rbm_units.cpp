@@ -1,5 +1,8 @@
 #include "nn/rbm_units.h"
 
+#include "backend/products.h"
+#include "nn/sampling.h"
+
 #include <cmath>
 #include <numbers>
 
@@ -28,7 +31,7 @@ void check_stochastic(const RBMOptions& options, std::string_view purpose) {
 Activity fire(Units units, const at::Tensor& input, const at::Tensor& bias,
               const std::optional<Noise>& noise) {
   if (noise && units == Units::Bernoulli) {
-    return {input, noise->sigmoid_and_sample_(input, bias)};
+    return {input, sigmoid_and_sample(*noise, input, bias)};
   }
   input.add_(bias);
   const at::Tensor mean =
@@ -37,11 +40,13 @@ Activity fire(Units units, const at::Tensor& input, const at::Tensor& bias,
 }
 
 Activity upward(const RBMImpl& rbm, const at::Tensor& visible, const std::optional<Noise>& noise) {
-  return fire(rbm.options.hidden_units(), visible.mm(rbm.weight.t()), rbm.hidden_bias, noise);
+  return fire(rbm.options.hidden_units(), matrix_product(visible, rbm.weight.t()), rbm.hidden_bias,
+              noise);
 }
 
 Activity downward(const RBMImpl& rbm, const at::Tensor& hidden, const std::optional<Noise>& noise) {
-  return fire(rbm.options.visible_units(), hidden.mm(rbm.weight), rbm.visible_bias, noise);
+  return fire(rbm.options.visible_units(), matrix_product(hidden, rbm.weight), rbm.visible_bias,
+              noise);
 }
 
 at::Tensor slope_times_change(Units units, const at::Tensor& mean, const at::Tensor& previous) {

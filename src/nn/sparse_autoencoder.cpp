@@ -1,6 +1,7 @@
 #include "liestack/nn/sparse_autoencoder.h"
 
 #include "nn/checks.h"
+#include "nn/dense_math.h"
 #include "nn/initialize.h"
 
 #include <torch/nn/init.h>
@@ -49,9 +50,10 @@ torch::Tensor SparseAutoencoderImpl::decode(const torch::Tensor& code) const {
 torch::Tensor SparseAutoencoderImpl::objective(const torch::Tensor& batch, const Noise& /*noise*/) {
   detail::check_batch(name(), batch, options.inputs(), hidden_layer->weight);
   detail::check_range(name(), batch, 0, 1);
-  const torch::Tensor code = encode(batch);
+  const torch::Tensor code = detail::training_forward(*hidden_layer, batch);
   torch::Tensor error =
-      torch::mse_loss(decode(code), batch, at::Reduction::Sum) / (2 * batch.size(0));
+      torch::mse_loss(detail::training_forward(*output_layer, code), batch, at::Reduction::Sum) /
+      (2 * batch.size(0));
   if (options.penalty() == 0) {
     return error;
   }
@@ -71,7 +73,7 @@ void SparseAutoencoderImpl::prepare(const torch::Tensor& inputs) {
 }
 
 Schedule SparseAutoencoderImpl::schedule(const torch::Tensor& /*inputs*/) const {
-  return {.optimizer = OptimizerKind::Adam, .lr = 3e-3, .batch_size = 128, .epochs = 5};
+  return {.optimizer = OptimizerKind::AdamW, .lr = 3e-3, .batch_size = 128, .epochs = 5};
 }
 
 Dense SparseAutoencoderImpl::encoder() const {

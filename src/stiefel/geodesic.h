@@ -1,11 +1,9 @@
 #pragma once
 
-#include "stiefel/algebra.h"
+#include "backend/backend.h"
 
-#include <span>
-
-/// The geometry on tall matrices (m×n or batch×m×n) of float32 or better, inside an `ExactScope`.
-/// docs/mathematics.md derives each formula.
+/// The geometry on batches of tall matrices of float32 or better, as a backend has arranged them,
+/// and inside an `ExactScope`. docs/mathematics.md derives each formula.
 namespace liestack::detail {
 
 /// How a matrix D becomes the velocity of a geodesic.
@@ -22,13 +20,41 @@ struct Move {
   Velocity velocity = Velocity::Projection;
 };
 
-/// out = keep · out + the velocity of `move`
-void add_velocity(Algebra& algebra, const at::Tensor& out, double keep, const Move& move);
+/// out = keep · out + the velocity of `move`. It returns the n×n matrices that X was multiplied by,
+/// up to a factor of 2 for a projection.
+at::Tensor add_velocity(Backend& backend, const at::Tensor& out, double keep, const Move& move);
 
-/// Carries out all `moves`. Unless one is very large, it waits for a device once.
-void follow_geodesics(Algebra& algebra, std::span<const Move> moves);
+/// One move in two halves, so that the norms of many moves can be read with one wait in between.
+class Geodesic {
+ public:
+  /// Does the first half.
+  static std::unique_ptr<Geodesic> begin(Backend& backend, const Move& move);
+  virtual ~Geodesic() = default;
 
-/// The same for one move of any size, by an eigendecomposition in double precision.
+  virtual void list_measurements(std::vector<Measurement*>& list) = 0;
+
+  /// Unless the move is very large, it waits for nothing but those measurements.
+  virtual void finish() = 0;
+};
+
+/// The first halves by the n×n series, and by the m×m one.
+std::unique_ptr<Geodesic> begin_tall_geodesic(Backend& backend, const Move& move);
+std::unique_ptr<Geodesic> begin_square_geodesic(Backend& backend, const Move& move);
+
+/// Past this norm the series loses too many digits, and `follow_long_geodesic` takes over.
+constexpr double kLongestSeries = 64;
+
+/// A step multiplies the drift that it inherits by at most ‖B + Bᴴ‖ + 2‖step‖. Up to this factor,
+/// drift dies out by itself.
+constexpr double kSelfCorrecting = 0.9;
+
+/// A whole move of any size, by an eigendecomposition in double precision.
 void follow_long_geodesic(const Move& move);
+
+/// x += Σ products, which is rounded to the size of the sum before it is to that of `x`.
+void add_change(Backend& backend, const at::Tensor& x, c10::ArrayRef<Product> products);
+
+/// A Newton–Schulz step towards the nearest orthonormal matrices.
+void remove_drift(Backend& backend, const at::Tensor& x);
 
 } // namespace liestack::detail

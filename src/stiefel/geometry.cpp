@@ -1,12 +1,11 @@
 #include "liestack/stiefel/geometry.h"
 
-#include "stiefel/exact_scope.h"
+#include "backend/exact_scope.h"
 #include "stiefel/geodesic.h"
 #include "stiefel/matrices.h"
+#include "stiefel/polar.h"
 
 #include <ATen/OpMathType.h>
-#include <ATen/ops/empty_like.h>
-#include <ATen/ops/linalg_svd.h>
 
 namespace liestack {
 namespace {
@@ -20,7 +19,19 @@ void check_matrix(const at::Tensor& matrix) {
               " holds NaN or Inf: initialise it with finite values");
 }
 
-// Runs `operation` on tall copies of x and v, and gives its result the shape and type of x.
+// A copy of `tensor` as tall matrices, in the type in which those of `like` are computed.
+at::Tensor tall_copy(const at::Tensor& tensor, const at::Tensor& like) {
+  const int64_t rows = like.size(-2);
+  const at::Tensor copy = tensor.to(at::toOpMathType(like.scalar_type()), false, /*copy=*/true,
+                                    at::MemoryFormat::Contiguous);
+  return detail::as_matrices(copy, like.numel() / (rows * like.size(-1)), rows);
+}
+
+at::Tensor shaped_like(const at::Tensor& matrices, const at::Tensor& like) {
+  return detail::from_matrices(matrices, like.size(-2), like.sizes()).to(like.dtype());
+}
+
+// Runs `operation` on a move made of tall copies of x and v, and gives its result the form of x.
 template <typename Operation>
 at::Tensor on_tall_matrices(const at::Tensor& x, const at::Tensor& v, const Operation& operation) {
   const detail::ExactScope scope;
@@ -28,21 +39,19 @@ at::Tensor on_tall_matrices(const at::Tensor& x, const at::Tensor& v, const Oper
   check_matrix(v);
   TORCH_CHECK(x.sizes() == v.sizes() && x.is_complex() == v.is_complex(), "x is ", x.scalar_type(),
               x.sizes(), ", so its direction must be too, got ", v.scalar_type(), v.sizes());
-  const int64_t rows = x.size(-2);
-  const auto tall = [&](const at::Tensor& tensor) {
-    const at::Tensor copy = tensor.to(at::toOpMathType(x.scalar_type()), false, /*copy=*/true,
-                                      at::MemoryFormat::Contiguous);
-    return detail::as_matrices(copy, x.numel() / (rows * x.size(-1)), rows);
-  };
-  detail::Algebra algebra;
-  const at::Tensor result = operation(algebra, tall(x), tall(v));
-  return detail::from_matrices(result, rows, x.sizes()).to(x.dtype());
+  const at::Tensor point = tall_copy(x, x);
+  detail::Backends backends;
+  detail::Backend& backend = backends.choose(point);
+  const detail::Move move{backend.arrange(point, point), backend.arrange(tall_copy(v, x), point)};
+  backend.put_back(point, operation(backend, move));
+  return shaped_like(point, x);
 }
 
 at::Tensor velocity_of(const at::Tensor& x, const at::Tensor& d, detail::Velocity velocity) {
-  return on_tall_matrices(x, d, [&](auto& algebra, const auto& point, const auto& direction) {
-    at::Tensor out = at::empty_like(direction);
-    detail::add_velocity(algebra, out, 0, {point, direction, 1, velocity});
+  return on_tall_matrices(x, d, [&](detail::Backend& backend, detail::Move move) {
+    move.velocity = velocity;
+    at::Tensor out = backend.empty_like(move.x);
+    detail::add_velocity(backend, out, 0, move);
     return out;
   });
 }
@@ -58,20 +67,17 @@ at::Tensor riemannian_gradient(const at::Tensor& x, const at::Tensor& g) {
 }
 
 at::Tensor geodesic(const at::Tensor& x, const at::Tensor& v) {
-  return on_tall_matrices(x, v, [&](auto& algebra, const auto& point, const auto& direction) {
-    detail::check_near_manifold(point, x.sizes());
-    const detail::Move move{point, direction};
-    detail::follow_geodesics(algebra, {&move, 1});
-    return point;
+  return on_tall_matrices(x, v, [&](detail::Backend& backend, const detail::Move& move) {
+    detail::check_near_manifold(move.x, c10::str("x of shape ", x.sizes()));
+    detail::Geodesic::begin(backend, move)->finish();
+    return move.x;
   });
 }
 
 at::Tensor nearest_orthonormal(const at::Tensor& matrix) {
   const detail::ExactScope scope;
   check_matrix(matrix);
-  const auto [u, singular_values, vh] =
-      at::linalg_svd(matrix.to(detail::double_type(matrix)), /*full_matrices=*/false);
-  return u.matmul(vh).to(matrix.dtype());
+  return shaped_like(detail::polar_factor(tall_copy(matrix, matrix)), matrix);
 }
 
 } // namespace liestack

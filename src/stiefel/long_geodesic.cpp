@@ -1,6 +1,6 @@
-#include "liestack/stiefel/geometry.h"
 #include "stiefel/geodesic.h"
-#include "stiefel/matrices.h"
+#include "stiefel/polar.h"
+#include "support/float_types.h"
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
@@ -17,7 +17,7 @@ void follow_long_geodesic(const Move& move) {
   // The geodesic never leaves the span of X and D, so work in a basis of it: at most 2n wide.
   const auto [basis, coordinates] =
       at::linalg_qr(at::cat({move.x.to(exact), move.direction.to(exact)}, -1));
-  const at::Tensor x = nearest_orthonormal(coordinates.slice(-1, 0, n));
+  const at::Tensor x = polar_factor_by_svd(coordinates.slice(-1, 0, n));
   at::Tensor d = move.scale * coordinates.slice(-1, n);
   if (move.velocity == Velocity::Projection) {
     d = d - 0.5 * x.matmul(x.mH().matmul(d));
@@ -29,7 +29,7 @@ void follow_long_geodesic(const Move& move) {
   const auto [angles, axes] = at::linalg_eigh(generator * i);
   const at::Tensor phases = (angles * -i).exp().unsqueeze(-1);
   const at::Tensor end = axes.matmul(phases * axes.mH().matmul(x.to(at::kComplexDouble)));
-  move.x.copy_(basis.matmul(nearest_orthonormal(move.x.is_complex() ? end : at::real(end))));
+  move.x.copy_(basis.matmul(polar_factor_by_svd(move.x.is_complex() ? end : at::real(end))));
 }
 
 } // namespace liestack::detail

@@ -1,10 +1,13 @@
 #include "liestack/stiefel/low_rank.h"
 
+#include "backend/exact_scope.h"
+#include "backend/measurement.h"
+#include "backend/products.h"
 #include "liestack/stiefel/geometry.h"
-#include "stiefel/exact_scope.h"
-#include "stiefel/geodesic.h"
 #include "stiefel/matrices.h"
+#include "stiefel/tag_storage.h"
 #include "support/fail.h"
+#include "support/float_types.h"
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/addmm.h>
@@ -33,7 +36,7 @@ at::Tensor alternating_series(const at::Tensor& t, int first, double norm) {
 }
 
 void general_step(const at::Tensor& weight, const at::Tensor& gradient, double lr) {
-  detail::check_near_manifold(weight.t(), weight.sizes());
+  detail::check_near_manifold(weight.t(), detail::in_words(weight));
   weight.copy_(geodesic(nearest_orthonormal(weight), -lr * riemannian_gradient(weight, gradient)));
 }
 
@@ -58,26 +61,29 @@ void low_rank_step(const at::Tensor& weight, const at::Tensor& codes, const at::
 
   // One pass over the weight finds both what rounding left of RX and the drift of b rows.
   const at::Tensor window = weight.slice(0, begin, end);
-  const at::Tensor overlaps = at::cat({residuals, window}).mm(weight.t());
+  const at::Tensor overlaps = detail::matrix_product(at::cat({residuals, window}), weight.t());
   const at::Tensor drift = overlaps.slice(0, b);
   drift.diagonal(begin).sub_(1);
 
   // Past a turn of about two radians, or with more than rounding to mend, the general step is due.
   const at::Tensor code_gram = codes.mm(codes.t());
-  const double norm = lr * lr * residuals.mm(residuals.t()).mul_(code_gram).sum().item<double>();
+  detail::Measurement squared_turn(residuals.mm(residuals.t()).mul_(code_gram).sum());
+  detail::Measurement largest_drift(drift.abs().max());
+  detail::Measurement::read({&squared_turn, &largest_drift});
+  const double norm = lr * lr * squared_turn.value();
   const double rounding = detail::kRoundingEpsilons * detail::epsilon(weight.scalar_type());
   if (!std::isfinite(norm)) {
     detail::fail<NonFiniteGradientError>("the gradient or lr is NaN or Inf: nothing was changed");
   }
   torch::autograd::impl::bump_version(weight);
-  if (norm > 4 || !(drift.abs().max().item<double>() <= rounding)) {
+  if (norm > 4 || !(largest_drift.value() <= rounding)) {
     general_step(weight, codes.t().mm(residuals), lr);
     return;
   }
 
   // A pair of rows inside the window shares its correction; any other pair leaves it to the window.
   drift.slice(1, begin, end).mul_(0.5);
-  const at::Tensor images = at::cat({overlaps, codes}).mm(weight);
+  const at::Tensor images = detail::matrix_product(at::cat({overlaps, codes}), weight);
   const at::Tensor r = residuals - images.slice(0, 0, b);
   const at::Tensor residual_gram = r.mm(r.t()).mul_(lr * lr);
   const at::Tensor t = residual_gram.mm(code_gram);
@@ -87,7 +93,7 @@ void low_rank_step(const at::Tensor& weight, const at::Tensor& codes, const at::
   const at::Tensor turn = cosine_part.mm(images.slice(0, overlaps.size(0)))
                               .addmm_(alternating_series(t, 1, norm), r, 1, lr);
   window.sub_(images.slice(0, b, overlaps.size(0)));
-  weight.addmm_(codes.t(), turn, 1, -1);
+  detail::add_product(weight, 1, -1, codes.t(), turn);
 }
 
 } // namespace liestack

@@ -2,19 +2,12 @@
 
 #include "liestack/stiefel/geometry.h"
 #include "stiefel/matrices.h"
-
-#include <torch/csrc/autograd/variable.h>
-
-#include <charconv>
-#include <string>
-#include <string_view>
+#include "stiefel/tag_storage.h"
 
 namespace liestack {
 namespace {
 
-constexpr std::string_view kTagPrefix = "liestack.orthonormal:";
-
-at::Tensor checked_matrices(const at::Tensor& weight, int64_t stack) {
+void check_weight(const at::Tensor& weight, int64_t stack) {
   TORCH_CHECK(weight.defined(), "weight is undefined: pass a parameter that exists");
   TORCH_CHECK(weight.is_floating_point() || weight.is_complex(),
               "weight must be floating-point or complex, got ", weight.scalar_type());
@@ -24,51 +17,65 @@ at::Tensor checked_matrices(const at::Tensor& weight, int64_t stack) {
               weight.sizes());
   TORCH_CHECK(stack >= 1 && weight.size(0) % stack == 0, "stack must divide the weight's ",
               weight.size(0), " rows, got ", stack);
-  return detail::as_matrices(weight.detach(), stack, detail::rows_per_matrix(weight, stack));
+}
+
+constexpr const char* kPassTheParameter = ", so no optimizer would see its tag: pass the parameter "
+                                          "itself, with stack(n) to constrain its blocks";
+
+void check_is_a_parameter(const at::Tensor& weight) {
+  TORCH_CHECK(weight.is_leaf() && !(weight.is_view() && weight._base().requires_grad()),
+              "weight is computed from other tensors, or is a view of one", kPassTheParameter);
+  // Each view of a tensor holds both it and its memory. A detached one holds only the memory.
+  TORCH_CHECK(weight.requires_grad() || weight.is_view() || is_tagged_orthonormal(weight) ||
+                  weight.storage().use_count() <= weight.use_count(),
+              "weight shares another tensor's memory, as the result of data() or detach() does",
+              kPassTheParameter);
+}
+
+// The exact measure costs several products, and most weights are plainly far off.
+bool is_orthonormal_to_rounding(const at::Tensor& x) {
+  const double rounding = detail::rounding_drift(x.scalar_type());
+  const at::Tensor first_column = x.slice(2, 0, 1);
+  return detail::max_drift(first_column) <= rounding && detail::max_drift(x) <= rounding;
+}
+
+int64_t matrices_asked_for(const at::Tensor& weight, const OrthonormalOptions& options) {
+  return options.stack().value_or(is_tagged_orthonormal(weight) ? detail::tagged_matrices(weight)
+                                                                : 1);
+}
+
+void move_and_tag(const at::Tensor& weight, const OrthonormalOptions& options, bool is_temporary) {
+  const int64_t count = matrices_asked_for(weight, options);
+  check_weight(weight, count);
+  TORCH_CHECK(options.stack() != 1 || weight.dim() == 2 || weight.size(0) > 1,
+              "stack(1) would read the weight of shape ", weight.sizes(),
+              " as one row: for a single matrix, drop its first dimension");
+  TORCH_CHECK(!is_temporary, "weight is a temporary", kPassTheParameter);
+  check_is_a_parameter(weight);
+  if (const at::Tensor x = detail::as_matrices(weight.detach(), count);
+      !is_orthonormal_to_rounding(x)) {
+    const int64_t rows = detail::rows_per_matrix(weight, count);
+    weight.detach().copy_(detail::from_matrices(nearest_orthonormal(x), rows, weight.sizes()));
+  }
+  detail::set_tagged_matrices(weight, count);
 }
 
 } // namespace
 
-int64_t detail::tagged_stack(const at::Tensor& weight) {
-  const std::string& name = weight.name();
-  int64_t stack = 0;
-  if (name.starts_with(kTagPrefix)) {
-    std::from_chars(name.data() + kTagPrefix.size(), name.data() + name.size(), stack);
-  }
-  return stack;
-}
-
-void detail::set_tagged_stack(const at::Tensor& weight, int64_t stack) {
-  if (stack != tagged_stack(weight)) {
-    torch::autograd::impl::set_name(
-        weight, stack == 0 ? "" : std::string(kTagPrefix) + std::to_string(stack));
-  }
-}
-
 void make_orthonormal(const at::Tensor& weight, const OrthonormalOptions& options) {
-  const int64_t stack = options.stack().value_or(1);
-  const at::Tensor x = checked_matrices(weight, stack);
-  TORCH_CHECK(options.stack() != 1 || weight.dim() == 2 || weight.size(0) > 1,
-              "stack(1) would read the weight of shape ", weight.sizes(),
-              " as one row: for a single matrix, drop its first dimension");
-  TORCH_CHECK(weight.is_leaf(), "weight is computed from other tensors, so no optimizer steps it: "
-                                "pass the parameter itself, with stack(n) to constrain its blocks");
-  const double epsilon = detail::epsilon(weight.scalar_type());
-  const bool half_precision = epsilon > detail::epsilon(at::kFloat);
-  const double rounding = half_precision ? epsilon : detail::kRoundingEpsilons * epsilon;
-  if (!(detail::max_drift(x) <= rounding)) {
-    const int64_t rows = detail::rows_per_matrix(weight, stack);
-    weight.detach().copy_(detail::from_matrices(nearest_orthonormal(x), rows, weight.sizes()));
-  }
-  detail::set_tagged_stack(weight, stack);
+  move_and_tag(weight, options, /*is_temporary=*/false);
+}
+
+void make_orthonormal(at::Tensor&& weight, const OrthonormalOptions& options) {
+  move_and_tag(weight, options, /*is_temporary=*/weight.use_count() == 1);
 }
 
 bool is_tagged_orthonormal(const at::Tensor& weight) {
-  return weight.defined() && detail::tagged_stack(weight) > 0;
+  return weight.defined() && detail::tagged_matrices(weight) > 0;
 }
 
 void untag_orthonormal(const at::Tensor& weight) {
-  detail::set_tagged_stack(weight, 0);
+  detail::mark_free(weight);
 }
 
 void copy_orthonormal_tags(const std::vector<at::Tensor>& from, const std::vector<at::Tensor>& to) {
@@ -79,13 +86,17 @@ void copy_orthonormal_tags(const std::vector<at::Tensor>& from, const std::vecto
                 " in from and ", to[i].sizes(), " in to: pass a model and its clone");
   }
   for (size_t i = 0; i < from.size(); ++i) {
-    detail::set_tagged_stack(to[i], detail::tagged_stack(from[i]));
+    detail::set_tagged_matrices(to[i], detail::tagged_matrices(from[i]));
+    if (detail::is_marked_free(from[i])) {
+      detail::mark_free(to[i]);
+    }
   }
 }
 
 double orthogonality_error(const at::Tensor& weight) {
-  const int64_t stack = is_tagged_orthonormal(weight) ? detail::tagged_stack(weight) : 1;
-  return detail::max_drift(checked_matrices(weight, stack));
+  const int64_t count = matrices_asked_for(weight, {});
+  check_weight(weight, count);
+  return detail::max_drift(detail::as_matrices(weight.detach(), count));
 }
 
 } // namespace liestack

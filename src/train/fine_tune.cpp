@@ -2,6 +2,7 @@
 
 #include "liestack/train/evaluate.h"
 #include "nn/checks.h"
+#include "nn/dense_math.h"
 #include "nn/initialize.h"
 #include "train/data.h"
 #include "train/fit.h"
@@ -16,9 +17,9 @@ namespace {
 constexpr double kGainLrFactor = 5;
 
 constexpr Schedule kFineTuning{
-    .optimizer = OptimizerKind::Adam, .lr = 2e-3, .batch_size = 256, .epochs = 15};
+    .optimizer = OptimizerKind::AdamW, .lr = 2e-3, .batch_size = 256, .epochs = 15};
 constexpr Schedule kHeadTraining{
-    .optimizer = OptimizerKind::Adam, .lr = 1e-2, .batch_size = 256, .epochs = 5};
+    .optimizer = OptimizerKind::AdamW, .lr = 1e-2, .batch_size = 256, .epochs = 5};
 
 /// Layers to train by backpropagation, from `inputs` towards `targets`.
 struct Supervision {
@@ -82,9 +83,15 @@ torch::Tensor output_with_dropout(const Stack& stack, std::span<const Dense> lay
     if (rate > 0 && layer->input_activation == Activation::Identity) {
       x = x * noise.fork(i).dropout_mask_like(x, rate);
     }
-    x = ++i == std::ssize(layers) ? layer->preactivation(x) : layer->forward(x);
+    x = ++i == std::ssize(layers) ? detail::training_preactivation(*layer, x)
+                                  : detail::training_forward(*layer, x);
   }
   return x;
+}
+
+// A sum over a batch overflows float16.
+torch::Tensor widened(const torch::Tensor& tensor) {
+  return tensor.scalar_type() == torch::kHalf ? tensor.to(torch::kFloat) : tensor;
 }
 
 bool is_new_head(const Dense& head) {
@@ -134,8 +141,9 @@ History backpropagate(const Stack& stack, const Supervision& job, const FineTune
     const torch::Tensor x = job.inputs.index_select(0, indices).requires_grad_(job.margin > 0);
     const torch::Tensor target = job.targets.index_select(0, indices);
     const torch::Tensor output = output_with_dropout(stack, job.layers, x, options, noise);
-    return job.loss(job.margin > 0 ? detail::with_margin(output, x, target, job.margin) : output,
-                    target);
+    const torch::Tensor shifted =
+        job.margin > 0 ? detail::with_margin(output, x, target, job.margin) : output;
+    return job.loss(widened(shifted), widened(target));
   };
   detail::Task task{.stage = job.stage,
                     .sets = parameter_sets(job.layers),

@@ -1,5 +1,7 @@
 #include "train/fit.h"
 
+#include "nn/checks.h"
+#include "stiefel/tag_storage.h"
 #include "support/checksum.h"
 #include "support/fail.h"
 #include "train/schedule.h"
@@ -100,9 +102,11 @@ class Fit::Run {
       const int64_t begin = progress.step++ * schedule_.batch_size;
       const int64_t count = std::min(schedule_.batch_size, task_.rows - begin);
       try {
-        position_.epoch_loss_sum +=
-            step(order.narrow(0, begin, count)) * static_cast<double>(count);
+        step(order.narrow(0, begin, count));
         ++position_.step;
+        if (progress.step == progress.steps) {
+          read_losses();
+        }
         progress.loss = position_.epoch_loss_sum / static_cast<double>(begin + count);
         if (progress.step == progress.steps) {
           close_epoch(progress);
@@ -131,15 +135,46 @@ class Fit::Run {
         position_.step == steps_ || progress.loss <= options_.loss_threshold().value_or(-HUGE_VAL);
   }
 
-  // Returns the mean loss of the rows at `indices`.
-  double step(const at::Tensor& indices) {
+  // Adds the mean `loss` of this rank's `share` of `rows` rows to the epoch's. Unless somebody
+  // needs it now, it stays on its device.
+  void add_loss(const at::Tensor& loss, int64_t rows, double share = 1) {
+    const at::Tensor mean = loss.detach();
+    if (mean.is_cpu() || options_.on_progress() || !fit_.replicas_.alone()) {
+      add_to_loss_sum(fit_.replicas_.sum(share * mean.item<double>()), rows);
+    } else {
+      unread_losses_.push_back(mean);
+      unread_rows_.push_back(rows);
+    }
+  }
+
+  void add_to_loss_sum(double loss, int64_t rows) {
+    if (!std::isfinite(loss)) {
+      fail<DivergenceError>("training diverged (the loss is ", loss, "): lower lr");
+    }
+    position_.epoch_loss_sum += loss * static_cast<double>(rows);
+  }
+
+  void read_losses() {
+    if (unread_losses_.empty()) {
+      return;
+    }
+    const at::Tensor losses =
+        at::stack(std::exchange(unread_losses_, {})).to(at::kCPU, at::kDouble);
+    for (size_t i = 0; const int64_t rows : std::exchange(unread_rows_, {})) {
+      add_to_loss_sum(losses.const_data_ptr<double>()[i++], rows);
+    }
+  }
+
+  void step(const at::Tensor& indices) {
+    const TrustedValues checked_as_a_whole;
     const double done = static_cast<double>(position_.step) / static_cast<double>(steps_);
     const double lr = schedule_.lr * std::lerp(1.0, options_.final_lr_share(), done);
     const Replicas& replicas = fit_.replicas_;
     if (task_.descend && schedule_.optimizer == OptimizerKind::SGD && schedule_.momentum == 0 &&
         replicas.alone()) {
       if (const at::Tensor loss = task_.descend(indices, lr, position_.step); loss.defined()) {
-        return loss.item<double>();
+        add_loss(loss, indices.size(0));
+        return;
       }
     }
 
@@ -148,16 +183,12 @@ class Fit::Run {
     optimizer_.get().zero_grad();
     const at::Tensor loss =
         task_.loss(indices.slice(0, begin, end), noise_.fork(position_.step).from_row(begin));
-    const double value = replicas.sum(share * loss.item<double>());
-    if (!std::isfinite(value)) {
-      fail<DivergenceError>("training diverged (the loss is ", value, "): lower lr");
-    }
+    add_loss(loss, indices.size(0), share);
     loss.backward();
     if (!replicas.alone()) {
       average_gradients(optimizer_.parameters(), *options_.backend(), share);
     }
     optimizer_.step(lr);
-    return value;
   }
 
   Fit& fit_;
@@ -170,6 +201,8 @@ class Fit::Run {
   Noise noise_;
   int64_t epoch_steps_;
   int64_t steps_;
+  std::vector<at::Tensor> unread_losses_;
+  std::vector<int64_t> unread_rows_;
 };
 
 Fit::Fit(const TrainOptions& options, NamedTensors model, Identity identity,
@@ -177,6 +210,9 @@ Fit::Fit(const TrainOptions& options, NamedTensors model, Identity identity,
     : options_(options), replicas_(options.backend(), model.begin()->second.device()),
       resumed_(options.checkpoint().load ? options.checkpoint().load() : Snapshot()) {
   state_.model = std::move(model);
+  for (const auto& [name, tensor] : state_.model) {
+    offer_label(tensor, name);
+  }
   if (!options.checkpoint().save && resumed_.empty() && replicas_.alone()) {
     prepare();
     return;

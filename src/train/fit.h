@@ -22,7 +22,8 @@ struct Task {
   /// The mean loss of the rows at `indices`.
   std::function<at::Tensor(const at::Tensor& indices, const Noise& noise)> loss;
 
-  /// Optional: `Pretrainable::descend` for those rows.
+  /// Optional: takes a step of plain descent on those rows without an optimizer, and returns the
+  /// loss. If it has no faster way than an optimizer's, it returns an undefined tensor.
   std::function<at::Tensor(const at::Tensor& indices, double lr, int64_t step)> descend = nullptr;
 
   /// Optional: the score of the held-out rows.

@@ -1,7 +1,10 @@
 #include "liestack/train/pretrain.h"
 
 #include "liestack/nn/stack.h"
+#include "liestack/stiefel/low_rank.h"
+#include "liestack/stiefel/tag.h"
 #include "liestack/train/evaluate.h"
+#include "nn/dense_math.h"
 #include "train/data.h"
 #include "train/fit.h"
 
@@ -9,6 +12,25 @@
 
 namespace liestack {
 namespace {
+
+// A step of plain descent in O(mnb), where the layer allows it and that is the faster. It returns
+// the loss, and otherwise an undefined tensor.
+torch::Tensor descend(const AnyLayer& layer, const torch::Tensor& rows,
+                      const torch::Tensor& indices, double lr, int64_t step) {
+  const std::vector<torch::Tensor> parameters = layer.module().parameters();
+  const torch::Tensor& weight = parameters.front();
+  // Half-precision weights need the optimizer's master copy.
+  if (parameters.size() > 1 || !is_tagged_orthonormal(weight) || !weight.requires_grad() ||
+      weight.element_size() < 4 || 4 * indices.size(0) > weight.size(0)) {
+    return {};
+  }
+  const auto gradient = layer->residual_gradient(rows.index_select(0, indices));
+  if (!gradient) {
+    return {};
+  }
+  low_rank_step(weight, gradient->codes, gradient->residuals, lr, step);
+  return gradient->loss;
+}
 
 detail::Task pretraining_task(const AnyLayer& layer, int64_t number, const torch::Tensor& codes) {
   const std::string stage = fmt::format("layer {}", number);
@@ -26,10 +48,8 @@ detail::Task pretraining_task(const AnyLayer& layer, int64_t number, const torch
               [&](const torch::Tensor& indices, const Noise& noise) {
                 return layer->objective(codes.index_select(0, indices), noise);
               },
-          .descend =
-              [&](const torch::Tensor& indices, double lr, int64_t step) {
-                return layer->descend(codes.index_select(0, indices), lr, step);
-              }};
+          .descend = [&](const torch::Tensor& indices, double lr,
+                         int64_t step) { return descend(layer, codes, indices, lr, step); }};
 }
 
 } // namespace
@@ -56,7 +76,9 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
   for (size_t i = 0; i < layers.size() && !fit.history().stopped; ++i) {
     if (i > 0) {
       const Dense encoder = layers[i - 1]->encoder();
-      codes = map_rows(codes, [&](const torch::Tensor& rows) { return encoder->forward(rows); });
+      codes = map_rows(codes, [&](const torch::Tensor& rows) {
+        return detail::training_forward(*encoder, rows);
+      });
     }
     fit.run(pretraining_task(layers[i], static_cast<int64_t>(i) + 1, codes));
     layers[i]->calibrate(codes);

@@ -2,20 +2,25 @@
 
 #include "liestack/optim/adam.h"
 #include "liestack/optim/sgd.h"
-#include "liestack/stiefel/tag.h"
+#include "optim/memory.h"
 
 #include <cmath>
 
 namespace liestack::detail {
 namespace {
 
-// Torch's own optimizer if nothing is tagged, since ours would warn of a lost tag.
-template <typename Stiefel, typename Torch, typename Options>
-std::unique_ptr<torch::optim::Optimizer> make_optimizer(
-    const std::vector<torch::optim::OptimizerParamGroup>& groups, const Options& options,
-    bool tagged) {
-  std::unique_ptr<Torch> optimizer = tagged ? std::make_unique<Stiefel>(groups, options)
-                                            : std::make_unique<Torch>(groups, options);
+// A stack's untagged weights are meant to be so, even if they are orthonormal.
+template <typename Stiefel> struct Trusting : Stiefel {
+  template <typename Options>
+  Trusting(const Groups& groups, const Options& options) : Stiefel(groups, options) {
+    this->memory_->doubts_tags = false;
+  }
+};
+
+template <typename Stiefel, typename Options>
+std::unique_ptr<torch::optim::Optimizer> make_optimizer(const Groups& groups,
+                                                        const Options& options) {
+  auto optimizer = std::make_unique<Trusting<Stiefel>>(groups, options);
   for (auto& group : optimizer->param_groups()) {
     if (group.params().front().dim() < 2) {
       static_cast<Options&>(group.options()).weight_decay(0);
@@ -65,17 +70,16 @@ ScheduledOptimizer::ScheduledOptimizer(const std::vector<ParameterSet>& sets,
       }
     }
   }
-  const bool tagged = std::ranges::any_of(parameters_, is_tagged_orthonormal);
   if (schedule.optimizer == OptimizerKind::SGD) {
     const auto options = torch::optim::SGDOptions(schedule.lr)
                              .momentum(schedule.momentum)
                              .weight_decay(schedule.weight_decay);
-    optimizer_ = make_optimizer<StiefelSGD, torch::optim::SGD>(groups, options, tagged);
+    optimizer_ = make_optimizer<StiefelSGD>(groups, options);
   } else {
     const auto options = torch::optim::AdamWOptions(schedule.lr)
                              .betas({schedule.momentum, 0.999})
                              .weight_decay(schedule.weight_decay);
-    optimizer_ = make_optimizer<StiefelAdamW, torch::optim::AdamW>(groups, options, tagged);
+    optimizer_ = make_optimizer<StiefelAdamW>(groups, options);
   }
 }
 

@@ -1,7 +1,7 @@
 #include "train/start.h"
 
 #include "liestack/nn/noise.h"
-#include "stiefel/matrices.h"
+#include "support/float_types.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/cat.h>

@@ -1,8 +1,12 @@
-liestack_add_program(benchmarks eigenvectors.cpp files.cpp main.cpp methods.cpp pretraining_steps.cpp
-  scaling.cpp small_matrices.cpp step_cost.cpp)
-target_link_libraries(benchmarks PRIVATE benchmark::benchmark)
+liestack_add_program(benchmarks eigenvectors.cpp files.cpp main.cpp many_weights.cpp methods.cpp
+  pretraining_steps.cpp replay.cpp scaling.cpp small_matrices.cpp step_cost.cpp)
+target_include_directories(benchmarks PRIVATE ../../src)
+target_compile_definitions(benchmarks PRIVATE MNIST_DIRECTORY="${LIESTACK_MNIST_DIR}")
+target_link_libraries(benchmarks PRIVATE benchmark::benchmark CLI11::CLI11 mnist_data)
+add_dependencies(benchmarks mnist-data)
 
+set(LIESTACK_BENCHMARK_DEVICE cpu CACHE STRING "The --device of the benchmark preset")
 add_custom_target(benchmark-report
   COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/report.py" $<TARGET_FILE:benchmarks>
-          "${PROJECT_BINARY_DIR}/benchmark-out"
+          "${PROJECT_BINARY_DIR}/benchmark-out" --device ${LIESTACK_BENCHMARK_DEVICE}
   DEPENDS benchmarks USES_TERMINAL VERBATIM)

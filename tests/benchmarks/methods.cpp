@@ -90,4 +90,9 @@ at::Tensor random_weight(int64_t m, int64_t n) {
   return liestack::nearest_orthonormal(at::randn({n, m}));
 }
 
+std::function<void()> unit_product(int64_t m, int64_t n) {
+  return [tall = at::randn({m, n}), square = at::randn({n, n}),
+          product = at::empty({m, n})]() mutable { at::mm_out(product, tall, square); };
+}
+
 } // namespace bench

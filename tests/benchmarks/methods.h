@@ -22,4 +22,7 @@ Stepper make_stepper(const std::string& method, const at::Tensor& weight, double
 /// A random n×m matrix with orthonormal rows.
 at::Tensor random_weight(int64_t m, int64_t n);
 
+/// One m×n×n product by torch::mm: the unit of cost.
+std::function<void()> unit_product(int64_t m, int64_t n);
+
 } // namespace bench

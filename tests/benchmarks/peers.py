@@ -6,7 +6,16 @@ import time
 
 import torch
 
-SHAPES = [(784, 64), (784, 256), (512, 512), (4096, 256)]
+SHAPES = [(784, 64), (784, 256), (784, 512), (512, 512), (2048, 512)]
+
+# The cases of many_weights.cpp, as (count, m, n).
+MANY = {
+    "200000 of 3x3": [(200_000, 3, 3)],
+    "4096 of 5x5": [(4096, 5, 5)],
+    "128 of 4096x16": [(128, 4096, 16)],
+    "48 of 768x768, 24 of 3072x768": [(48, 768, 768), (24, 3072, 768)],
+    "1 of 4096x4096": [(1, 4096, 4096)],
+}
 
 
 def seconds_of(action):
@@ -86,6 +95,28 @@ def step_cost(make, m, n):
     return {"ratio": ratio(step, lambda: torch.mm(tall, square, out=product), repeats, reset)}
 
 
+def pogo_on_many(model, device):
+    """With equal weights as one stacked parameter, which is POGO's fastest form."""
+    import pogo.base
+
+    weights = []
+    for count, m, n in model:
+        start = torch.linalg.qr(torch.randn(m, n, device=device))[0].T
+        weights.append(torch.nn.Parameter(start.repeat(count, 1, 1)))
+    optimizer = pogo.POGO(weights, pogo.base.SGD(), 0.03)
+
+    def seconds_of_step():
+        for weight in weights:
+            weight.grad = torch.randn_like(weight) / sum(size**0.5 for size in weight.shape[1:])
+        weights[-1].grad.sum().item()  # Waits for the device.
+        return seconds_of(lambda: (optimizer.step(), weights[-1][0, 0, 0].item()))
+
+    first = seconds_of_step()
+    return {
+        "seconds": statistics.median(seconds_of_step() for _ in range(3 if first > 0.5 else 15))
+    }
+
+
 def eigenvectors(make, n):
     """The problem of eigenvectors.cpp, with more rates, since each peer scales its own way."""
     torch.manual_seed(0)
@@ -144,15 +175,19 @@ def scikit_learn_rbm():
         return {"ratio": ratio(lambda: rbm.partial_fit(batch.numpy()), products, 100)}
 
 
-def measure():
+def measure(device):
     """The counters of each measurement, under the names of the C++ benchmarks."""
     torch.set_num_threads(1)
     results = {}
+    if importlib.util.find_spec("pogo"):
+        results = {f"many/pogo/{name}": pogo_on_many(model, device) for name, model in MANY.items()}
+    if device != "cpu":
+        return results
     for name, (module, make) in PEERS.items():
         if importlib.util.find_spec(module):
             print("measuring", name, flush=True)
             for m, n in SHAPES:
-                results[f"step/{name}/{m}x{n}/threads:1"] = step_cost(make, m, n)
+                results[f"step/{name}/{m}x{n}/norm:0.03/threads:1"] = step_cost(make, m, n)
             for n in [10, 100]:
                 results[f"eigen/{name}/1000x{n}"] = eigenvectors(make, n)
     if importlib.util.find_spec("sklearn"):

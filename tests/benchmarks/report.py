@@ -1,14 +1,17 @@
-"""Usage: report.py BENCHMARKS FOLDER. Measures, and writes table.md and step-cost.svg."""
+"""Runs the benchmarks, and writes table.md and step-cost.svg."""
 
+import argparse
 import json
 import math
+import platform
+import re
 import subprocess
-import sys
 from pathlib import Path
 
 import peers
 
 SHAPES = [f"{m}x{n}" for m, n in peers.SHAPES]
+NORMS = [0.03, 0.2, 1, 4]
 OURS = {"sgd": "StiefelSGD", "momentum": "StiefelSGD, momentum", "adam": "StiefelAdam"}
 RIVALS = {
     "newton_schulz": "One Newton–Schulz step",
@@ -22,15 +25,25 @@ RIVALS = {
 }
 
 
-def run_benchmarks(program, folder):
-    output = folder / "benchmarks.json"
-    subprocess.run([program, f"--benchmark_out={output}"], check=True)
+def run_benchmarks(program, output, options):
+    subprocess.run([program, f"--benchmark_out={output}", *options], check=True)
     runs = json.loads(output.read_text())["benchmarks"]
     return {run["name"].split("/iterations")[0]: run for run in runs}
 
 
-def step_costs(results, method, threads=1):
-    return [results.get(f"step/{method}/{s}/threads:{threads}", {}).get("ratio") for s in SHAPES]
+def processor_name():
+    info = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", info.read_text() if info.exists() else "", re.M))
+    name = fields.get("model name", platform.machine())
+    return f"{name}, family {fields.get('cpu family')}, model {fields.get('model')}"
+
+
+def cost(results, method, shape, norm=0.03, threads=1, kind="step"):
+    return results.get(f"{kind}/{method}/{shape}/norm:{norm}/threads:{threads}", {}).get("ratio")
+
+
+def step_costs(results, method):
+    return [cost(results, method, shape) for shape in SHAPES]
 
 
 def number(value):
@@ -44,42 +57,71 @@ def eigen_cell(results, method, n):
     return f"{1000 * run['seconds']:.0f} ms ({run['steps']:.0f})"
 
 
-def table(results):
-    rows = [["Method", *(s.replace("x", "×") for s in SHAPES), "Eigen 1000×10", "Eigen 1000×100"]]
-    rows.append(["---"] + ["--:"] * 6)
-    for method, title in (OURS | RIVALS).items():
-        costs = [number(cost) for cost in step_costs(results, method)]
-        if method in OURS:
-            pairs = zip(costs, step_costs(results, method, 2), strict=True)
-            costs = [f"{one} / {number(two)}" for one, two in pairs]
-        if any(costs):
-            rows.append([title, *costs, *(eigen_cell(results, method, n) for n in [10, 100])])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+def markdown(head, rows):
+    lines = [head, ["---"] + ["--:"] * (len(head) - 1), *(row for row in rows if any(row[1:]))]
+    return re.sub(r"(?<=\d)x(?=\d)", "×", "".join(f"| {' | '.join(row)} |\n" for row in lines))
+
+
+def cost_by_method(results):
+    rows = [[title, *map(number, step_costs(results, m))] for m, title in (OURS | RIVALS).items()]
+    return markdown(["Method", *SHAPES], rows)
+
+
+def cost_by_norm(results, method="sgd", **case):
+    rows = [[s, *(number(cost(results, method, s, n, **case)) for n in NORMS)] for s in SHAPES]
+    return markdown(
+        [", ".join([OURS[method], *(f"{k} {v}" for k, v in case.items())]), *map(str, NORMS)], rows
+    )
+
+
+def time_to_eigenvectors(results):
+    rows = [
+        [t, *(eigen_cell(results, m, n) for n in [10, 100])] for m, t in (OURS | RIVALS).items()
+    ]
+    return markdown(["Method", "1000x10", "1000x100"], rows)
+
+
+def time_of_many(results):
+    def milliseconds(method, name):
+        run = results.get(f"many/{method}/{name}")
+        return f"{1000 * run['seconds']:,.2f}" if run else ""
+
+    rows = [[name, milliseconds("ours", name), milliseconds("pogo", name)] for name in peers.MANY]
+    return markdown(["Weights", "StiefelSGD, ms", "POGO, ms"], rows)
 
 
 def other_figures(results):
     lines = []
     for name, run in results.items():
         kind, *rest = name.split("/")
-        if kind in ["small", "low_rank"]:
+        if kind == "products":
+            lines.append(f"GFLOP/s: {run['mm']:.0f} by torch::mm, {run['ours']:.0f} by our backend")
+        elif kind in ["small", "low_rank"]:
             lines.append(f"{name}: {run['real_time']:.2f} ms, {run['speedup']:.1f} times faster")
         elif kind == "scale":
             lines.append(f"{name}: {run['seconds']:.3f} s, {run['megabytes']:.0f} MB")
-        elif kind in ["rbm", "files"] or (kind == "step" and rest[1] not in SHAPES):
+        elif kind in ["rbm", "files", "tagging", "replay"] or (
+            kind == "step" and rest[1] not in SHAPES
+        ):
             lines.append(f"{name}: {run['ratio']:.2f}")
-    return "".join(f"- {line}\n" for line in lines)
+    drifts = [
+        run["drift"]
+        for run in results.values()
+        if "/sgd/" in run.get("name", "") and "drift" in run
+    ]
+    return "".join(f"- {line}\n" for line in [*lines, f"worst drift: {max(drifts):.1e}"])
 
 
 def chart(results):
     """One panel of bars per shape, on a logarithmic axis that ends at 100 units."""
     titles = OURS | RIVALS
     methods = [method for method in titles if any(step_costs(results, method))]
-    height = 58 + 20 * len(methods)
+    width, height = 180 + 170 * len(SHAPES), 58 + 20 * len(methods)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 {height}" font-size="12" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-size="12" '
         'font-family="sans-serif"><rect width="100%" height="100%" fill="white"/>',
-        f'<text x="175" y="{height - 8}" fill="#555">Cost of a step in m×n×n products, on one '
-        "thread. Logarithmic from 1, cut at 100. Shorter is faster.</text>",
+        f'<text x="175" y="{height - 8}" fill="#555">Cost of a step of norm 0.03 in m×n×n '
+        "products, on one thread. Logarithmic from 1, cut at 100. Shorter is faster.</text>",
     ]
     for column, shape in enumerate(SHAPES):
         label = shape.replace("x", "×")
@@ -88,23 +130,41 @@ def chart(results):
         y = 28 + 20 * row
         colour = "#0050a0" if method in OURS else "#b0b0b0"
         parts.append(f'<text x="167" y="{y + 12}" text-anchor="end">{titles[method]}</text>')
-        for column, cost in enumerate(step_costs(results, method)):
-            x, width = 175 + 170 * column, 60 * math.log10(min(cost, 100))
+        for column, units in enumerate(step_costs(results, method)):
+            x, bar = 175 + 170 * column, 60 * math.log10(min(units, 100))
             parts.append(
-                f'<rect x="{x}" y="{y}" width="{width:.0f}" height="15" fill="{colour}"/>'
-                f'<text x="{x + width + 4:.0f}" y="{y + 12}">{number(cost)}</text>'
+                f'<rect x="{x}" y="{y}" width="{bar:.0f}" height="15" fill="{colour}"/>'
+                f'<text x="{x + bar + 4:.0f}" y="{y + 12}">{number(units)}</text>'
             )
     return "\n".join(parts) + "</svg>\n"
 
 
-def main(program, folder):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
+    folder, device = arguments.folder, arguments.device
     folder.mkdir(parents=True, exist_ok=True)
-    results = run_benchmarks(program, folder) | peers.measure()
-    text = table(results) + "\n" + other_figures(results)
-    (folder / "table.md").write_text(text, encoding="utf-8")
-    (folder / "step-cost.svg").write_text(chart(results), encoding="utf-8")
-    print(text)
+    results = run_benchmarks(
+        arguments.program, folder / "benchmarks.json", ["--device", device]
+    ) | peers.measure(device)
+    parts = [f"Processor: {processor_name()}. Device: {device}.\n", time_of_many(results)]
+    if device == "cpu":
+        on_blas = run_benchmarks(
+            arguments.program,
+            folder / "blas.json",
+            ["--blas", "--benchmark_filter=step/sgd/.*threads:1"],
+        )
+        parts += [cost_by_method(results), *(cost_by_norm(results, method) for method in OURS)]
+        parts += [cost_by_norm(results, threads=2), cost_by_norm(results, kind="flat")]
+        parts += ["With LibTorch's products:\n", cost_by_norm(on_blas)]
+        parts += [time_to_eigenvectors(results), other_figures(results)]
+        (folder / "step-cost.svg").write_text(chart(results), encoding="utf-8")
+    (folder / "table.md").write_text("\n".join(parts), encoding="utf-8")
+    print("\n".join(parts))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main()

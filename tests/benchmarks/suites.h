@@ -1,9 +1,13 @@
 #pragma once
 
+#include <c10/core/Device.h>
+
 /// Each registers the benchmarks of one file.
 namespace bench {
 
+void add_many_weights(c10::Device device);
 void add_step_costs();
+void add_replays();
 void add_small_matrices();
 void add_pretraining_steps();
 void add_eigenvectors();

@@ -23,20 +23,24 @@ inline double median(std::vector<double> values) {
 }
 
 /// Times `work` in turn with `reference`, so that a noisy machine slows both alike, and reports
-/// the median of their ratios as "ratio". `reset` runs untimed before each `work`.
-inline void report_ratio(
+/// the median of their ratios as "ratio". `reset` runs untimed before each `work`. It returns the
+/// median seconds of `work`.
+inline double report_ratio(
     benchmark::State& state, const Action& work, const Action& reference,
     const Action& reset = [] {}) {
   std::vector<double> ratios;
+  std::vector<double> times;
   for ([[maybe_unused]] const auto iteration : state) {
     reference(); // The reference gets a warm cache.
     const double unit = seconds_of(reference);
     reset();
     const double seconds = seconds_of(work);
     state.SetIterationTime(seconds);
+    times.push_back(seconds);
     ratios.push_back(seconds / unit);
   }
   state.counters["ratio"] = median(ratios);
+  return median(times);
 }
 
 /// Registers a benchmark that sets its own time.

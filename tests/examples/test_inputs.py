@@ -66,7 +66,7 @@ def test_several_sets_are_listed_and_one_can_be_chosen(tmp_path, write_idx):
     ("options", "settings"),
     [
         ("--seed 010 --layers 0100,08", {"seed": 10, "layers": [100, 8]}),
-        ("--seed 08 --layers 20 10", {"seed": 8, "layers": [20, 10]}),
+        ("--seed 08 --layers 20, 10 5", {"seed": 8, "layers": [20, 10, 5]}),
         ("--batch 1e3 --lr .5E-2 --seed +3", {"batch": 1000, "lr": 0.005, "seed": 3}),
         ("--seed 9007199254740993", {"seed": 2**53 + 1}),
     ],

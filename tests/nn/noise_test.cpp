@@ -1,3 +1,4 @@
+#include "nn/sampling.h"
 #include "support/fixtures.h"
 
 #include <ATen/Parallel.h>
@@ -43,7 +44,7 @@ TEST(Noise, TheFusedSigmoidAndSampleMatchesTorchAtAnyThreadCount) {
     const auto run = [&](int count) {
       at::set_num_threads(count);
       const at::Tensor means = input.clone();
-      return std::pair(means, Noise(5).sigmoid_and_sample_(means, bias));
+      return std::pair(means, liestack::detail::sigmoid_and_sample(Noise(5), means, bias));
     };
     const auto [means, states] = run(1);
     EXPECT_THAT(means, IsNear(exact(input + bias).sigmoid(), type == at::kFloat ? 2e-7 : 1e-15));

@@ -1,7 +1,6 @@
 #include "support/fixtures.h"
 
 #include <ATen/autocast_mode.h>
-#include <ATen/record_function.h>
 #include <torch/nn/modules/conv.h>
 #include <torch/nn/modules/embedding.h>
 #include <torch/nn/modules/rnn.h>
@@ -125,28 +124,6 @@ TEST(ManyMatrices, OneThatSkippedAStepKeepsItsOwnCount) {
   together.step();
   step_with(apart, late.grad());
   EXPECT_THAT(late, IsNear(alone, 1e-14));
-}
-
-// Complex weights take the tensor path, which is the one that every other device takes.
-TEST(TensorPath, WaitsForTheDeviceTwiceHoweverManyParametersThereAre) {
-  static int waits = 0;
-  for (const int count : {1, 12}) {
-    std::vector<at::Tensor> weights;
-    for (int i = 0; i < count; ++i) {
-      weights.push_back(tagged_parameter(4 + i, 4, at::kComplexFloat));
-      weights.back().mutable_grad() = at::randn_like(weights.back());
-    }
-    StiefelAdam optimizer(weights, 1e-3);
-    waits = 0;
-    const auto handle = at::addThreadLocalCallback(at::RecordFunctionCallback(
-        [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
-          waits += std::string_view(call.name()) == "liestack::wait_for_device" ? 1 : 0;
-          return nullptr;
-        }));
-    optimizer.step();
-    at::removeCallback(handle);
-    EXPECT_EQ(waits, 2) << count;
-  }
 }
 
 TEST(TensorPath, AutocastDoesNotBlurTheStep) {

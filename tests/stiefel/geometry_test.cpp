@@ -1,6 +1,3 @@
-#include "stiefel/exact_scope.h"
-#include "stiefel/geodesic.h"
-#include "stiefel/matrices.h"
 #include "support/fixtures.h"
 
 namespace {
@@ -94,35 +91,6 @@ INSTANTIATE_TEST_SUITE_P(Shapes, Geometry,
                            const Shape shape = std::get<0>(info.param);
                            return c10::str(std::get<1>(info.param), shape.first, "x", shape.second);
                          });
-
-TEST(FusedKernels, AgreeWithTheTensorVersionOnRandomShapes) {
-  const liestack::detail::ExactScope scope;
-  const auto pick = [](int64_t limit) { return at::randint(limit, {1}).item<int64_t>(); };
-  for (int trial = 0; trial < 60; ++trial) {
-    const int64_t count = trial % 2 == 0 ? 1 : 2 + pick(trial % 3 == 0 ? 150 : 5);
-    const int64_t n = trial % 3 == 0 ? 16 * (1 + pick(2)) : 1 + pick(count == 1 ? 150 : 20);
-    const int64_t m = n + (trial % 3 == 0 ? 16 * pick(4) : pick(3 * n));
-    const bool transposed = pick(2) == 0;
-    const at::Tensor stored = transposed ? at::randn({count, n, m}) : at::randn({count, m, n});
-    const at::Tensor point = nearest_orthonormal(stored).contiguous().squeeze(0);
-    const at::Tensor x = transposed ? point.mT() : point;
-    const at::Tensor direction = at::randn_like(x);
-    const auto end = [&](bool fuse) {
-      liestack::detail::Algebra algebra(fuse);
-      EXPECT_EQ(algebra.fuses(x), fuse);
-      const liestack::detail::Move move{x.clone(), direction, 0.05 / std::sqrt(m),
-                                        static_cast<liestack::detail::Velocity>(trial / 2 % 2)};
-      liestack::detail::follow_geodesics(algebra, {&move, 1});
-      liestack::detail::Measurement drift = algebra.probe_drift(1.5 * move.x);
-      liestack::detail::Measurement::read({&drift});
-      return std::pair(move.x, drift.value());
-    };
-    const auto [fused, fused_drift] = end(true);
-    const auto [plain, plain_drift] = end(false);
-    EXPECT_THAT(fused, IsNear(plain, 1e-6)) << x.sizes() << x.strides();
-    EXPECT_NEAR(fused_drift, plain_drift, 1e-4) << x.sizes() << x.strides();
-  }
-}
 
 TEST(GeometryInput, BadInputIsRefused) {
   const at::Tensor x = random_point(6, 2);

@@ -24,7 +24,8 @@ TEST(Tag, ZerosAndDeficientRankBecomeOrthonormal) {
 }
 
 TEST(Tag, WhatIsNoMatrixIsRefused) {
-  EXPECT_ERROR(make_orthonormal(at::full({3, 2}, NAN)), "NaN");
+  const at::Tensor unset = at::full({3, 2}, NAN);
+  EXPECT_ERROR(make_orthonormal(unset), "NaN");
   EXPECT_ERROR(make_orthonormal(at::ones({3, 2}, at::kLong)), "Long");
   EXPECT_ERROR(make_orthonormal(at::ones({3})), "[3]");
   EXPECT_ERROR(make_orthonormal(at::ones({0, 3})), "[0, 3]");

@@ -34,13 +34,15 @@ TEST(Pretrain, TheLieDefaultsSuitDataOfAnyScale) {
 TEST(Pretrain, PlainDescentOnSmallBatchesTakesTheLowRankStepToTheSamePlace) {
   struct Counting : LieAutoencoderImpl {
     explicit Counting(bool fast) : LieAutoencoderImpl(40, 20), fast(fast) {}
-    at::Tensor descend(const at::Tensor& batch, double lr, int64_t step) override {
-      at::Tensor loss = fast ? LieAutoencoderImpl::descend(batch, lr, step) : at::Tensor();
-      low_rank_steps += loss.defined() ? 1 : 0;
-      return loss;
+    std::optional<ResidualGradient> residual_gradient(const at::Tensor& batch) const override {
+      return fast ? LieAutoencoderImpl::residual_gradient(batch) : std::nullopt;
+    }
+    at::Tensor objective(const at::Tensor& batch, const Noise& noise) override {
+      ++general_steps;
+      return LieAutoencoderImpl::objective(batch, noise);
     }
     bool fast;
-    int low_rank_steps = 0;
+    int general_steps = 0;
   };
   const at::Tensor data = at::randn({41, 40}, at::kDouble);
   const auto trained = [&](bool fast) {
@@ -49,7 +51,7 @@ TEST(Pretrain, PlainDescentOnSmallBatchesTakesTheLowRankStepToTheSamePlace) {
     layer->to(at::kDouble);
     make_orthonormal(layer->weight);
     pretrain({layer}, data, TrainOptions().momentum(0).batch_size(4).epochs(1).lr(0.05));
-    EXPECT_EQ(layer->low_rank_steps, fast ? 11 : 0);
+    EXPECT_EQ(layer->general_steps, fast ? 0 : 11);
     return layer->weight;
   };
   EXPECT_THAT(trained(true), IsNear(trained(false), 1e-11));

@@ -6,10 +6,6 @@
 
 namespace liestack {
 
-/// The bound on an inverted sigmoid or tanh. In an unrolled stack the code is itself reconstructed,
-/// and may stray past the activation's range; unbounded, one such unit would swamp the rest.
-constexpr double kLargestInverse = 4.5;
-
 /// What a `Dense` layer starts from. The layer copies the tensors, and the weight's tag.
 struct DenseOptions {
   /// `weight` is `[outputs, inputs]` and `bias` is `[outputs]`.
@@ -28,7 +24,7 @@ struct DenseOptions {
   /// Applied last.
   TORCH_ARG(Activation, activation) = Activation::Identity;
 
-  /// Inverted first, as the Lie decoder does (Yang et al., eq. 5), up to `kLargestInverse`.
+  /// Inverted first, as the Lie decoder does (Yang et al., eq. 5), and clamped to ±4.5.
   TORCH_ARG(Activation, input_activation) = Activation::Identity;
 };
 

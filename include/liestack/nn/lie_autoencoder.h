@@ -56,8 +56,9 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, publ
 
   [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
 
-  /// `low_rank_step`, for batches of at most a quarter of `hidden` rows.
-  torch::Tensor descend(const torch::Tensor& batch, double lr, int64_t step) override;
+  /// Eq. 12, in its two factors.
+  [[nodiscard]] std::optional<ResidualGradient> residual_gradient(
+      const torch::Tensor& batch) const override;
 
   [[nodiscard]] Dense encoder() const override;
   [[nodiscard]] Dense decoder() const override;
@@ -71,10 +72,7 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, publ
   torch::Tensor centre, gain;
 
  private:
-  struct Residuals {
-    torch::Tensor loss, codes, directions;
-  };
-  [[nodiscard]] Residuals residuals(const torch::Tensor& batch) const;
+  [[nodiscard]] ResidualGradient residuals(const torch::Tensor& batch) const;
   [[nodiscard]] torch::Tensor project(const torch::Tensor& input) const;
 };
 

@@ -5,6 +5,9 @@
 #include <cstdint>
 
 namespace liestack {
+namespace detail {
+struct Draw;
+} // namespace detail
 
 /// Random numbers without state: entry (row, column) is a hash of its position and a key. So a run
 /// repeats exactly, whatever the threads, the device, the shards or the point where it resumed.
@@ -31,16 +34,11 @@ class Noise {
   /// 0 with probability `rate` and 1 / (1 − rate) otherwise, likewise.
   [[nodiscard]] at::Tensor dropout_mask_like(const at::Tensor& like, double rate) const;
 
-  /// Turns `input`, in place, into p = sigmoid(input + bias), and returns `uniform_like(p) < p`
-  /// as zeros and ones. On the CPU that is one pass.
-  [[nodiscard]] at::Tensor sigmoid_and_sample_(const at::Tensor& input,
-                                               const at::Tensor& bias) const;
-
   /// The numbers 0 to `count` − 1 in a random order, on the CPU.
   [[nodiscard]] at::Tensor permutation(int64_t count) const;
 
  private:
-  template <typename Fill> at::Tensor draw(const at::Tensor& like, const Fill& fill) const;
+  friend struct detail::Draw;
 
   uint64_t key_;
   int64_t first_row_ = 0;

@@ -5,11 +5,12 @@
 
 #include <concepts>
 #include <memory>
+#include <optional>
 
 namespace liestack {
 
-/// `StiefelSGD`, or `StiefelAdamW`.
-enum class OptimizerKind : uint8_t { SGD, Adam };
+/// `StiefelSGD` or `StiefelAdamW`. Without weight decay the latter is Adam, so it has both names.
+enum class OptimizerKind : uint8_t { SGD, AdamW, Adam = AdamW };
 
 /// How a model is trained unless `TrainOptions` say otherwise.
 struct Schedule {
@@ -19,6 +20,12 @@ struct Schedule {
   double weight_decay = 0;
   int64_t batch_size = 100;
   int64_t epochs = 10;
+};
+
+/// A loss whose gradient for a weight is `codes`ᵀ·`residuals`, with a row of each per row of the
+/// batch, and with residuals that are orthogonal to the weight's rows.
+struct ResidualGradient {
+  torch::Tensor loss, codes, residuals;
 };
 
 /// A layer that learns from unlabelled rows. Any module that implements it works with `pretrain`.
@@ -42,10 +49,11 @@ class Pretrainable {
   /// A schedule that works for this layer on `inputs`.
   [[nodiscard]] virtual Schedule schedule(const torch::Tensor& inputs) const = 0;
 
-  /// Takes step number `step` of plain gradient descent and returns the loss, if the layer has a
-  /// faster way than an optimizer's for this batch. Otherwise it returns an undefined tensor.
-  virtual torch::Tensor descend(const torch::Tensor& /*batch*/, double /*lr*/, int64_t /*step*/) {
-    return {};
+  /// The gradient in factors, for a layer whose only parameter has one of that form. With small
+  /// batches, `pretrain` can then take a cheaper step.
+  [[nodiscard]] virtual std::optional<ResidualGradient> residual_gradient(
+      const torch::Tensor& /*batch*/) const {
+    return std::nullopt;
   }
 
   /// A copy of the map from inputs to codes.

@@ -13,7 +13,8 @@ std::shared_ptr<OptimizerMemory> make_optimizer_memory();
 /// Torch's optimizer `Base`, except that parameters tagged by `make_orthonormal` move along exact
 /// geodesics of the Stiefel manifold. It has the constructors, options and state types of `Base`.
 ///
-///  - Untagged parameters get the update of `Base`, bit for bit.
+///  - Untagged parameters get the update of `Base`, bit for bit. Where Adam's would be wrong, a
+///    complex one is stepped as real pairs and a float16 one through a float32 master copy.
 ///  - Weight decay is normal to the manifold, so it leaves tagged weights alone.
 ///  - `.grad` is never written, and a parameter that a group lists twice is stepped once.
 ///  - A tagged bfloat16 or float16 weight has a float32 master copy, saved with the state.
@@ -21,8 +22,9 @@ template <typename Base> class StiefelOptimizer : public Base {
  public:
   using Base::Base;
 
-  /// Takes one step. If a tagged weight is far from orthonormal or its gradient is not finite, it
-  /// throws before changing any parameter or state.
+  /// Takes one step. It throws, before changing any parameter or state, if a tagged weight is far
+  /// from orthonormal or its gradient is not finite, and if an untagged matrix is orthonormal at
+  /// its first step without `untag_orthonormal`.
   at::Tensor step(torch::optim::Optimizer::LossClosure closure = nullptr) override;
 
   /// Writes the state and the options of each group.
@@ -32,7 +34,7 @@ template <typename Base> class StiefelOptimizer : public Base {
   /// shapes, it throws and changes nothing.
   void load(torch::serialize::InputArchive& archive) override;
 
- private:
+ protected:
   std::shared_ptr<detail::OptimizerMemory> memory_ = detail::make_optimizer_memory();
 };
 

@@ -10,7 +10,8 @@ class Backend;
 } // namespace c10d
 
 /// Data parallelism over one of LibTorch's backends, such as Gloo or NCCL. Every rank must make the
-/// same calls. If a rank is gone, they throw, at the latest after the backend's timeout.
+/// same calls. If a rank is gone, they throw under Gloo, at the latest after its timeout. NCCL only
+/// queues the exchange, so they return, and LibTorch's watchdog ends the process after the timeout.
 namespace liestack {
 
 /// Gives `tensors` the values that they have on rank 0.

@@ -94,7 +94,7 @@ struct TrainOptions {
   /// Decides the order of rows, dropout, sampled states and the validation split.
   TORCH_ARG(uint64_t, seed) = 0;
 
-  /// Called after every step.
+  /// Called after every step. On a GPU, each step then waits for its loss.
   TORCH_ARG(std::function<void(Progress&)>, on_progress);
 
   /// Saves and resumes the run.

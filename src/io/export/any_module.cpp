@@ -2,6 +2,7 @@
 #include "io/export/guards.h"
 #include "io/export/script_module.h"
 #include "io/export/survey.h"
+#include "io/export/value_checks.h"
 
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/passes/dead_code_elimination.h>
@@ -73,6 +74,18 @@ void make_inputs_contiguous(torch::jit::Graph& graph) {
   }
 }
 
+// An empty stride means the kernel's size, but ONNX's exporter cannot read one.
+void spell_out_pooling_strides(torch::jit::Graph& graph) {
+  for (torch::jit::Node* node : graph.nodes()) {
+    const std::string_view name = node->kind().toUnqualString();
+    if ((name.starts_with("max_pool") || name.starts_with("avg_pool")) &&
+        node->inputs().size() > 2 && node->input(2)->node()->kind() == c10::prim::ListConstruct &&
+        node->input(2)->node()->inputs().empty()) {
+      node->replaceInput(2, node->input(1));
+    }
+  }
+}
+
 } // namespace
 
 std::string export_traced(torch::nn::Module& module, const BoxedForward& forward,
@@ -80,13 +93,14 @@ std::string export_traced(torch::nn::Module& module, const BoxedForward& forward
                           const std::filesystem::path& path, const ExportOptions& options) {
   Subject subject(module, forward, example);
   const std::vector<bool> pinned = pinned_dimensions(subject.inputs(), options);
-  const Probe& audited = subject.audit();
-  Survey found = survey(subject, find_axes(subject, pinned), audited);
+  const bool shapes_follow_values = check_values_stay_in_tensors(subject);
+  Survey found = survey(subject, find_axes(subject, pinned), shapes_follow_values);
 
   const Graph graph = std::move(found.pattern).into_graph();
   follow_devices_of_inputs(*graph);
   make_inputs_contiguous(*graph);
-  std::string rules = add_guards(*graph, subject.inputs(), found.axes);
+  spell_out_pooling_strides(*graph);
+  std::string rules = add_guards(*graph, subject.inputs(), found.axes, found.sum_limits);
   torch::jit::EliminateDeadCode(graph);
   for (size_t i = 1; i < graph->inputs().size(); ++i) {
     graph->inputs()[i]->setDebugName(c10::str("input", i - 1));

@@ -28,6 +28,12 @@ struct Axis {
   }
 };
 
+/// A bound on the sizes of two axes together, such as those of a cache and of the new tokens.
+struct SumLimit {
+  size_t first, second;
+  int64_t most;
+};
+
 /// The axes along which the module runs the same operations as on the example, with no upper bounds
 /// yet. No `pinned` dimension is in one.
 std::vector<Axis> find_axes(Subject& subject, const std::vector<bool>& pinned);

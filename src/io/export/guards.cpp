@@ -25,7 +25,9 @@ void add_expressions(const c10::IValue& value, const std::string& name,
 
 class GuardWriter {
  public:
-  GuardWriter(const SampleInputs& inputs, const std::vector<Axis>& axes) : inputs_(inputs) {
+  GuardWriter(const SampleInputs& inputs, const std::vector<Axis>& axes,
+              const std::vector<SumLimit>& sum_limits)
+      : inputs_(inputs) {
     std::vector<std::string> parameters;
     for (const c10::IValue& argument : inputs.arguments()) {
       const std::string name = fmt::format("input{}", parameters.size());
@@ -44,6 +46,12 @@ class GuardWriter {
         require_following(index, axes);
       }
     }
+    for (const auto& [first, second, most] : sum_limits) {
+      const std::array indices{axes[first].dimensions.front(), axes[second].dimensions.front()};
+      const std::string sum = size(indices[0]) + " + " + size(indices[1]);
+      require(fmt::format("{} <= {}", sum, most), title(indices[0]) + " plus " + title(indices[1]),
+              fmt::format("at most {}", most), sum);
+    }
   }
 
   std::string source, rules;
@@ -59,9 +67,14 @@ class GuardWriter {
     return fmt::format("dimension {} of input {}", dimension, input);
   }
 
+  void require(const std::string& condition, const std::string& subject, const std::string& rule,
+               const std::string& value) {
+    source += requirement(condition, subject, rule, value);
+    rules += fmt::format("{} must be {}\n", subject, rule);
+  }
+
   void require_size(size_t index, const std::string& condition, const std::string& rule) {
-    source += requirement(condition, title(index), rule, size(index));
-    rules += fmt::format("{} must be {}\n", title(index), rule);
+    require(condition, title(index), rule, size(index));
   }
 
   // C++ may have branched on the number of dimensions, or on whether a mask holds booleans.
@@ -122,8 +135,8 @@ class GuardWriter {
 } // namespace
 
 std::string add_guards(torch::jit::Graph& graph, const SampleInputs& inputs,
-                       const std::vector<Axis>& axes) {
-  const GuardWriter writer(inputs, axes);
+                       const std::vector<Axis>& axes, const std::vector<SumLimit>& sum_limits) {
+  const GuardWriter writer(inputs, axes, sum_limits);
   const auto unit = torch::jit::compile(writer.source);
   const torch::jit::WithInsertPoint first(*graph.nodes().begin());
   torch::jit::insertGraph(graph, *torch::jit::toGraphFunction(unit->get_function("check")).graph(),

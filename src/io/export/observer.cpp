@@ -94,7 +94,8 @@ void Observer::intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys
 
 void Observer::run_outermost(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                              torch::jit::Stack& stack) {
-  if (operations_ == operation_limit_) {
+  operations_.push_back(c10::Symbol::fromQualString(op.operator_name().name));
+  if (std::ssize(operations_) > operation_limit_) {
     throw OperationLimitReached();
   }
   const std::vector<c10::IValue> arguments =
@@ -102,6 +103,10 @@ void Observer::run_outermost(const c10::OperatorHandle& op, c10::DispatchKeySet 
   check_trusted_shapes(op, arguments);
   if (audit_ != nullptr) {
     audit_->before(op, arguments);
+  }
+  for (const at::Tensor& argument : tensors_within(arguments)) {
+    const c10::impl::ExcludeDispatchKeyGuard unobserved(kObserverKey);
+    constants_.introduce(argument);
   }
   if (op.operator_name().name == "aten::equal" && may_be_attention_inputs(arguments)) {
     // Attention asks only to save a product, so "no" is always safe. The audit sees who asked.
@@ -126,9 +131,8 @@ void Observer::run_outermost(const c10::OperatorHandle& op, c10::DispatchKeySet 
     audit_->after(op, arguments, results);
   }
   if (work_ > kQuickRun && !affordable_) {
-    affordable_ = operations_;
+    affordable_ = std::ssize(operations_) - 1;
   }
-  ++operations_;
 }
 
 void Observer::run(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
@@ -140,6 +144,10 @@ void Observer::run(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
     if (argument.requires_grad()) { // A weight, which is roughly square.
       per_entry = std::max(per_entry, std::sqrt(static_cast<double>(argument.numel())));
     }
+  }
+  if (op.operator_name().name == "aten::scaled_dot_product_attention") { // It hides its scores.
+    const at::Tensor keys = torch::jit::last(stack, schema.arguments().size())[1].toTensor();
+    per_entry += 8 * static_cast<double>(keys.size(-2));
   }
   const double earlier = work_;
   op.redispatchBoxed(keys, &stack);

@@ -203,6 +203,9 @@ std::optional<SizeFormula> fit_size_formula(const std::vector<SizeSample>& sampl
     }
   }
   for (const Products& sum : candidate_sums(samples, own, derived)) {
+    if (!integral && sum.size() > 2) {
+      continue; // With that much freedom, a smooth curve would pass for a polynomial.
+    }
     for (const SizeFormula& form : forms) {
       if (auto formula = with_terms(form, sum, samples)) {
         return formula;

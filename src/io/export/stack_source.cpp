@@ -1,6 +1,7 @@
 #include "io/export/script_module.h"
 #include "liestack/io/torchscript.h"
-#include "stiefel/matrices.h"
+#include "nn/dense_math.h"
+#include "support/float_types.h"
 
 #include <fmt/format.h>
 
@@ -22,7 +23,7 @@ std::string source_of(const Dense& layer, const std::string& prefix) {
       source += layer->weight.element_size() < 4 ? "  wide = x.float()\n" : "  wide = x\n";
       assign("((torch.log1p(wide) - torch.log1p(-wide)) * 0.5).type_as(x)");
     }
-    assign(fmt::format("torch.clamp(x, -{0}, {0})", kLargestInverse));
+    assign(fmt::format("torch.clamp(x, -{0}, {0})", detail::kLargestInverse));
   }
   if (layer->centre.defined()) {
     assign(fmt::format("x - self.{}_centre", prefix));

@@ -3,8 +3,8 @@
 #include "io/export/alignment.h"
 #include "io/export/nested.h"
 #include "io/export/script_module.h"
-#include "stiefel/matrices.h"
 #include "support/fail.h"
+#include "support/float_types.h"
 
 #include <ATen/Context.h>
 #include <c10/util/ScopeExit.h>
@@ -24,7 +24,10 @@ std::string difference_between(const at::Tensor& actual, const at::Tensor& expec
     tolerance = std::max(1e-5, 4 * epsilon(expected.scalar_type())) *
                 expected.abs().nan_to_num(0, 0).max().item<double>();
   }
-  return actual.allclose(expected, 0, tolerance, /*equal_nan=*/true) ? "" : "its values differ";
+  return actual.allclose(expected, 0, tolerance, /*equal_nan=*/true)
+             ? ""
+             : "its values differ, as when C++ writes to a tensor through data_ptr() or an "
+               "accessor";
 }
 
 } // namespace
@@ -76,7 +79,7 @@ std::vector<at::Tensor> Subject::run_eagerly(const Shape& shape, Values values) 
 Probe Subject::trace(const Shape& shape, Values values, int64_t operation_limit,
                      ValueAudit* audit) {
   Probe probe;
-  Observer observer(operation_limit, audit);
+  Observer observer(constants_, operation_limit, audit);
   const auto run = [&](const torch::jit::Stack& arguments) {
     if (audit != nullptr) {
       audit->begin(tensors_within(arguments));
@@ -89,7 +92,9 @@ Probe Subject::trace(const Shape& shape, Values values, int64_t operation_limit,
   };
   try {
     if (needs_warm_up_) {
-      Observer(operation_limit).watching([&] { return forward_(inputs_.make(shape, values)); });
+      Observer(constants_, operation_limit).watching([&] {
+        return forward_(inputs_.make(shape, values));
+      });
       restore_state();
     }
     probe.graph = torch::jit::tracer::trace(
@@ -102,6 +107,7 @@ Probe Subject::trace(const Shape& shape, Values values, int64_t operation_limit,
     probe.error = first_line(error);
   }
   probe.affordable_operations = observer.affordable_operations();
+  probe.operations = observer.operations();
   probe.shapes_from_values = observer.shapes_from_values();
   return probe;
 }
@@ -115,27 +121,28 @@ const Probe& Subject::probe(const Shape& shape, Values values, int64_t operation
   return known;
 }
 
-const Probe& Subject::audit() {
+Probe Subject::audit(ValueAudit::Reach reach) {
   const Shape& shape = inputs_.shape();
   const Probe& first = probe(shape);
   TORCH_CHECK(first.graph, "the module cannot be traced on the example: ", first.error);
+  Probe audited;
   std::string finding;
   {
-    ValueAudit audit;
-    audited_ = trace(shape, Values::Given, INT64_MAX, &audit);
+    ValueAudit audit(reach);
+    audited = trace(shape, Values::Given, INT64_MAX, &audit);
     finding = audit.finding();
   }
   restore_state();
-  TORCH_CHECK(audited_.graph, "the module reads a value that depends on its inputs, by ",
+  TORCH_CHECK(audited.graph, "the module reads a value that depends on its inputs, by ",
               finding.empty() ? "data_ptr(), an accessor or printing" : finding,
               ". The file would hold that value as a constant: compute with the tensor itself, as "
               "in x / x.max() or torch::where. Nothing was written");
   // A module that caches by shape, such as a mask, computes it in the first call only.
-  if (!align(first.graph, audited_.graph)) {
+  if (!align(first.graph, audited.graph)) {
     needs_warm_up_ = true;
     probes_.clear();
   }
-  return audited_;
+  return audited;
 }
 
 std::string Subject::difference(torch::jit::Module& file, const Shape& shape, Values values) {

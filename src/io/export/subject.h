@@ -19,6 +19,7 @@ struct Probe {
 
   /// As in `Observer`.
   std::optional<int64_t> affordable_operations;
+  std::vector<c10::Symbol> operations;
   std::vector<std::pair<std::string, std::string>> shapes_from_values;
 };
 
@@ -32,7 +33,7 @@ class Subject {
   ~Subject();
 
   /// Traces the example. Throws if the module fails on it, or reads a value that depends on it.
-  const Probe& audit();
+  Probe audit(ValueAudit::Reach reach);
 
   /// Traces the module, or recalls how that went.
   const Probe& probe(const Shape& shape, Values values = Values::Given,
@@ -57,7 +58,7 @@ class Subject {
   std::vector<std::tuple<at::Tensor, at::Tensor, int64_t>> buffers_;
   std::vector<std::pair<at::Generator, at::Tensor>> generators_;
   std::map<std::pair<Shape, Values>, Probe> probes_;
-  Probe audited_;
+  Constants constants_;
   bool needs_warm_up_ = false;
   Observer::Installation installation_;
   c10::NoGradGuard no_grad_;

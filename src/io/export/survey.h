@@ -9,6 +9,7 @@ namespace liestack::detail {
 struct Survey {
   Pattern pattern;
   std::vector<Axis> axes;
+  std::vector<SumLimit> sum_limits;
 
   /// Some small shapes at which the pattern gives the module's own trace, so that it is safe to
   /// run.
@@ -16,7 +17,7 @@ struct Survey {
 };
 
 /// Traces the module along `axes` and across them, and narrows them until one pattern gives every
-/// trace within their bounds. Throws if no pattern stands even for the example's shape.
-Survey survey(Subject& subject, std::vector<Axis> axes, const Probe& audited);
+/// trace within their bounds. If `shapes_follow_values`, it also varies the values.
+Survey survey(Subject& subject, std::vector<Axis> axes, bool shapes_follow_values);
 
 } // namespace liestack::detail

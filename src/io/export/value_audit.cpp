@@ -57,7 +57,7 @@ void ValueAudit::refuse(std::string finding) {
 
 void ValueAudit::hide(const at::Tensor& tensor) {
   c10::TensorImpl* impl = tensor.unsafeGetTensorImpl();
-  if (tensor.layout() == at::kStrided && !hidden_.contains(impl)) {
+  if (reach_ == Reach::Memory && tensor.layout() == at::kStrided && !hidden_.contains(impl)) {
     hidden_.try_emplace(impl, WeakTensor(tensor.getIntrusivePtr()),
                         std::exchange(storage_of(impl), unreadable_storage()));
   }

@@ -14,10 +14,13 @@ namespace liestack::detail {
 
 /// Finds C++ code that reads a value which depends on the inputs, for a trace would hold that value
 /// as a constant. It follows which memory depends on them, and refuses operations that turn it into
-/// a number. Between operations it takes that memory away, so that `data_ptr` throws too.
+/// a number. Between operations it can take that memory away, so that `data_ptr` throws too.
 class ValueAudit {
  public:
-  ValueAudit() = default;
+  /// Whether it also takes the memory away.
+  enum class Reach : uint8_t { Operations, Memory };
+
+  explicit ValueAudit(Reach reach) : reach_(reach) {}
   ValueAudit(const ValueAudit&) = delete;
   ValueAudit& operator=(const ValueAudit&) = delete;
   ~ValueAudit() { reveal_all(); }
@@ -43,6 +46,7 @@ class ValueAudit {
   void hide(const at::Tensor& tensor);
   void reveal_all();
 
+  Reach reach_;
   std::set<const void*> dependent_, batch_sizes_;
 
   /// The tensors on some memory, which is held so that its address is not used again. They are not

@@ -129,10 +129,10 @@ ExportModel packed_lstm() {
 
 ExportModel convolutional() {
   nn::Sequential layers(nn::Conv2d(nn::Conv2dOptions(3, 4, 3).stride(2)), nn::BatchNorm2d(4),
-                        nn::ReLU(), nn::MaxPool2d(2));
+                        nn::ReLU());
   layers->forward(at::randn({8, 3, 9, 9})); // Gives the norm its statistics.
   const auto forward = [=](const Tensor& images) mutable {
-    const Tensor maps = layers->forward(images);
+    const Tensor maps = at::max_pool2d(layers->forward(images), 2).relu();
     return maps.view({maps.size(0), 4, maps.size(2) * maps.size(3)}).mean(2);
   };
   return model(layers, forward, [](int64_t batch, int64_t length) {

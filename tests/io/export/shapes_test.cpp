@@ -196,6 +196,46 @@ TEST_F(ExportedShapes, SizesThatClashOnlyTogetherAreKeptApart) {
   }
 }
 
+TEST_F(ExportedShapes, ABranchOnTwoSizesTogetherIsNeverTakenWrongly) {
+  for (const auto& is_large : std::vector<std::function<bool(int64_t, int64_t)>>{
+           [](int64_t h, int64_t w) { return h * w > 1000; },
+           [](int64_t h, int64_t w) { return std::min(h, w) > 64; }}) {
+    const Forward forward = [&](const auto& x) {
+      return is_large(x.size(0), x.size(1)) ? -x : x + 1;
+    };
+    export_torchscript(nothing, forward, at::randn({2, 6}), file);
+    for (const auto& [h, w] : {std::pair(7, 200), {32, 32}, {65, 65}, {300, 300}}) {
+      EXPECT_TRUE(!is_large(h, w) || !refusal({at::ones({h, w})}).empty()) << h << " by " << w;
+    }
+    EXPECT_EQ(refusal({at::ones({31, 31})}), "");
+  }
+}
+
+TEST_F(ExportedShapes, ALimitOnTwoSizesTogetherIsOneOnTheirSum) {
+  torch::nn::Embedding positions(128, 4);
+  const auto forward = [&](const at::Tensor& x, const at::Tensor& cache) {
+    return at::cat({cache, x + positions(at::arange(cache.size(0), cache.size(0) + x.size(0)))});
+  };
+  export_torchscript(*positions, forward, std::tuple(at::randn({3, 4}), at::randn({4, 4})), file);
+  for (const auto& [fresh, cached] : {std::pair(1, 127), {127, 1}, {64, 64}}) {
+    const at::Tensor x = at::randn({fresh, 4});
+    const at::Tensor cache = at::randn({cached, 4});
+    EXPECT_THAT(call({x, cache}).toTensor(), IsBitEqual(forward(x, cache)));
+  }
+  EXPECT_THAT(refusal({at::ones({100, 4}), at::ones({100, 4})}),
+              HasSubstr("plus dimension 0 of input"));
+}
+
+TEST_F(ExportedShapes, ABranchAtASizeTooCostlyToRunIsSeenInTheFirstOperations) {
+  torch::nn::Linear layer(1024, 1024);
+  const auto forward = [&](at::Tensor x) {
+    x = x.size(0) > 3000 ? x.slice(0, 0, 3000).tanh() : x.tanh();
+    return layer(layer(layer(layer(layer(layer(x))))));
+  };
+  EXPECT_THAT(export_torchscript(*layer, forward, at::randn({2, 1024}), file),
+              HasSubstr("from 1 to 3000"));
+}
+
 TEST_F(ExportedShapes, APinnedDimensionIsNeverVaried) {
   const auto forward = [](const at::Tensor& x) {
     EXPECT_EQ(x.size(1), 3);

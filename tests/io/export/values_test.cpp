@@ -3,6 +3,8 @@
 
 #include <torch/nn/modules/linear.h>
 
+#include <thread>
+
 namespace {
 
 class ExportedValues : public ScriptFile {
@@ -72,6 +74,25 @@ TEST_F(ExportedValues, AWeightMayBeReadAndOurOwnLayersChecksDoNotCount) {
   export_torchscript(*rbm, forward, at::rand({2, 6}), file);
   const at::Tensor x = at::rand({5, 6});
   EXPECT_THAT(call({x}).toTensor(), IsNear(forward(x), 1e-6));
+}
+
+TEST_F(ExportedValues, ATableInMemoryThatIsFreedAfterTheCallIsKept) {
+  const Forward forward = [](const at::Tensor& x) {
+    std::vector<float> table(size_t{100} * 4096, 0.5);
+    return x + torch::from_blob(table.data(), {100, 4096}).clone().slice(0, 0, x.size(0));
+  };
+  export_torchscript(module, forward, at::rand({6, 4096}), file);
+  const at::Tensor x = at::rand({9, 4096});
+  EXPECT_THAT(call({x}).toTensor(), IsBitEqual(x + 0.5));
+}
+
+TEST_F(ExportedValues, WorkOnAnotherThreadIsRefused) {
+  const Forward forward = [](const at::Tensor& x) {
+    at::Tensor sine;
+    std::thread([&] { sine = x.sin(); }).join();
+    return x + sine;
+  };
+  expect_refused(forward, at::zeros({2, 3}), "other threads");
 }
 
 TEST_F(ExportedValues, AStateKeptInCppIsRefusedAndLeftReadable) {

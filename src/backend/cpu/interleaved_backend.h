@@ -1,0 +1,31 @@
+#pragma once
+
+#include "backend/cpu/cpu_backend.h"
+
+namespace liestack::detail {
+
+/// Many tiny real matrices on the CPU. Their entries at one place lie side by side in memory, so
+/// that each lane of a vector works on another matrix.
+class InterleavedBackend : public CpuBackend {
+ public:
+  /// Whether it is faster than `DenseBackend` for `count` matrices of that size.
+  static bool suits(int64_t count, int64_t rows, int64_t columns);
+
+  [[nodiscard]] BatchLimits limits() const override;
+  at::Tensor arrange(const at::Tensor& matrices, const at::Tensor& like) override;
+  void put_back(const at::Tensor& matrices, const at::Tensor& arranged) override;
+  void multiply(const at::Tensor& out, const Term& base, c10::ArrayRef<Product> products,
+                Symmetry symmetry) override;
+  at::Tensor adjoint(const at::Tensor& square) override;
+  void zero_if_below(const at::Tensor& matrices, double share,
+                     const at::Tensor& yardstick) override;
+  Measurement frobenius_norm(const at::Tensor& matrices) override;
+  Measurement norm_bound(const at::Tensor& hermitian) override;
+  Measurement probe_drift(const at::Tensor& x) override;
+
+ protected:
+  at::Tensor empty(const at::Tensor& like, int64_t rows, int64_t columns) override;
+  void set_exact_diagonal(const at::Tensor& gram, const at::Tensor& x) override;
+};
+
+} // namespace liestack::detail

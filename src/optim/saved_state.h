@@ -1,0 +1,133 @@
+#pragma once
+
+#include "optim/memory.h"
+#include "step/refusals.h"
+#include "support/checksum.h"
+#include "support/float_types.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/tensor.h>
+#include <torch/serialize/archive.h>
+
+/// An optimizer's archive: torch's own, with the master copies and a checksum beside it.
+namespace liestack::detail {
+
+constexpr const char* kChecksumKey = "liestack_checksum";
+
+/// Calls `visit(parameter, key, place)`, with the key of each parameter's master copy.
+template <typename Visit> void for_each_saved(const Groups& groups, const Visit& visit) {
+  std::vector<size_t> distinct(groups.size());
+  for_each_parameter(groups, [&](const at::Tensor& parameter, size_t group, size_t index) {
+    visit(parameter, c10::str("liestack_master_", group, "_", distinct[group]++),
+          place_in_words(group, index));
+  });
+}
+
+/// Of all that is saved, since torch::load reads past the zip's own checksums.
+template <typename Base>
+int64_t checksum_of_state(const Groups& groups, const StateMap& states, const Masters& masters) {
+  uint32_t sum = 0;
+  const auto add = [&](const at::Tensor& tensor) {
+    sum = tensor.defined() ? checksum(tensor.to_dense(), sum) : checksum("none", sum);
+  };
+  for (const auto& group : groups) {
+    add(at::tensor(Adapter<Base>::numbers(options_of<Base>(group))));
+  }
+  for_each_parameter(groups, [&](const at::Tensor& parameter, size_t, size_t) {
+    if (auto* state = state_of<Base>(states, parameter)) {
+      add(at::tensor({Adapter<Base>::age(*state)}));
+      for (const at::Tensor* tensor : Adapter<Base>::tensors(*state)) {
+        add(*tensor);
+      }
+    }
+    const auto master = masters.find(parameter.unsafeGetTensorImpl());
+    add(master == masters.end() ? at::Tensor() : master->second);
+  });
+  return sum;
+}
+
+template <typename Base>
+void save_optimizer(const Base& optimizer, const Masters& masters,
+                    torch::serialize::OutputArchive& archive) {
+  optimizer.Base::save(archive);
+  for_each_saved(optimizer.param_groups(),
+                 [&](const at::Tensor& parameter, const std::string& key, const auto&) {
+                   if (const auto master = masters.find(parameter.unsafeGetTensorImpl());
+                       master != masters.end()) {
+                     archive.write(key, master->second, /*is_buffer=*/true);
+                   }
+                 });
+  archive.write(kChecksumKey, c10::IValue(checksum_of_state<Base>(optimizer.param_groups(),
+                                                                  optimizer.state(), masters)));
+}
+
+inline void check_loaded(const at::Tensor& loaded, const at::Tensor& parameter,
+                         const std::string& place) {
+  if (!loaded.defined()) {
+    return;
+  }
+  TORCH_CHECK(loaded.layout() != at::kStrided ||
+                  at::detail::computeStorageNbytes(loaded.sizes(), loaded.strides(),
+                                                   loaded.itemsize(), loaded.storage_offset()) <=
+                      loaded.storage().nbytes(),
+              "the saved optimizer state is damaged: a tensor reaches past its data");
+  TORCH_CHECK(loaded.sizes() ==
+                  (loaded.is_complex() ? parameter : as_real(parameter.detach())).sizes(),
+              "the saved optimizer state has shape ", loaded.sizes(), " for ",
+              in_words(parameter, place), ": load it into an optimizer of the same model");
+}
+
+/// If the archive does not fit, it throws and changes nothing.
+template <typename Base>
+void load_optimizer(Base& optimizer, Masters& masters, torch::serialize::InputArchive& archive) {
+  using Options = typename Adapter<Base>::Options;
+  Groups& groups = optimizer.param_groups();
+
+  // Torch's loader checks no shape and drops the state of a parameter listed twice. So it fills a
+  // stand-in optimizer, in which a repeated parameter is a tensor of its own.
+  Groups stand_in_groups = groups;
+  ska::flat_hash_set<void*> seen;
+  for (auto& group : stand_in_groups) {
+    for (at::Tensor& parameter : group.params()) {
+      if (!seen.insert(parameter.unsafeGetTensorImpl()).second) {
+        parameter = parameter.detach();
+      }
+    }
+  }
+  Base stand_in(stand_in_groups, static_cast<const Options&>(optimizer.defaults()));
+  stand_in.load(archive);
+
+  StateMap states;
+  Masters loaded_masters;
+  for_each_saved(
+      groups, [&](const at::Tensor& parameter, const std::string& key, const std::string& place) {
+        if (auto* state = state_of<Base>(stand_in.state(), parameter)) {
+          for (const at::Tensor* tensor : Adapter<Base>::tensors(*state)) {
+            check_loaded(*tensor, parameter, place);
+          }
+          states[parameter.unsafeGetTensorImpl()] =
+              std::move(stand_in.state()[parameter.unsafeGetTensorImpl()]);
+        }
+        if (at::Tensor master; archive.try_read(key, master, true)) {
+          check_loaded(master, parameter, place);
+          loaded_masters[parameter.unsafeGetTensorImpl()] = master;
+        }
+      });
+  Groups loaded_groups = groups;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    loaded_groups[group].set_options(stand_in.param_groups()[group].options().clone());
+  }
+  if (c10::IValue saved; archive.try_read(kChecksumKey, saved)) {
+    TORCH_CHECK(saved == checksum_of_state<Base>(loaded_groups, states, loaded_masters),
+                "the saved optimizer state is damaged: it does not match its checksum");
+  }
+
+  optimizer.state() = std::move(states);
+  masters = std::move(loaded_masters);
+  for (size_t group = 0; group < groups.size(); ++group) {
+    // In place, as torch does, because users keep references to a group's options.
+    static_cast<Options&>(groups[group].options()) = options_of<Base>(loaded_groups[group]);
+  }
+}
+
+} // namespace liestack::detail

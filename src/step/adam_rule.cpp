@@ -1,0 +1,32 @@
+#include "step/adam_rule.h"
+
+#include <cmath>
+#include <limits>
+
+namespace liestack::detail {
+
+std::vector<std::string_view> AdamRule::state_names() const {
+  std::vector<std::string_view> names{"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+  names.resize(amsgrad ? 3 : 2);
+  return names;
+}
+
+Move AdamRule::move(Backend& backend, const RuleInput& input) const {
+  const at::Tensor& mean = input.state[0];
+  const at::Tensor& square = input.state[1];
+  const at::Tensor direction = tangent_gradient(backend, input);
+  backend.assign(mean, {{beta1, mean}, {1 - beta1, direction}});
+  backend.add_squares(square, beta2, 1 - beta2, direction);
+  if (amsgrad) {
+    backend.raise_to(input.state[2], square);
+  }
+  // Both corrections for the start at zero go into the numbers. With ε = 0, 0 / 0 could come up.
+  const auto step = static_cast<double>(input.age + 1);
+  const double root_correction = std::sqrt(1 - std::pow(beta2, step));
+  const double offset = std::max<double>(eps * root_correction, std::numeric_limits<float>::min());
+  backend.divide_by_root(direction, mean, input.state.back(), offset);
+  return {input.x, direction, -lr * root_correction / (1 - std::pow(beta1, step)),
+          Velocity::Projection};
+}
+
+} // namespace liestack::detail

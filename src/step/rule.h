@@ -1,0 +1,44 @@
+#pragma once
+
+#include "stiefel/geodesic.h"
+
+#include <span>
+#include <string_view>
+
+namespace liestack::detail {
+
+/// Some tagged matrices in a step, as a backend has arranged them.
+struct RuleInput {
+  at::Tensor x;
+
+  /// It may be the user's own, so it is only read.
+  at::Tensor gradient;
+
+  /// As `Rule::state_names` lists it, and zeros at first. The rule updates it in place.
+  std::span<const at::Tensor> state;
+
+  /// How many steps have updated that state.
+  int64_t age;
+
+  /// The type of the weight itself, whose rounding the gradient has.
+  at::ScalarType weight_type;
+};
+
+/// What differs between the optimizers: how a gradient and the state become a move. A rule holds
+/// the numbers of one parameter group.
+class Rule {
+ public:
+  virtual ~Rule() = default;
+
+  /// The tensors, each like the weight, that it keeps from step to step, by torch's names for them.
+  [[nodiscard]] virtual std::vector<std::string_view> state_names() const = 0;
+
+  [[nodiscard]] virtual Move move(Backend& backend, const RuleInput& input) const = 0;
+};
+
+/// The gradient's projection on the tangent space, for rules that divide by its size. A matrix
+/// whose projection is only the rounding of its normal part gets zeros, which they would otherwise
+/// magnify.
+at::Tensor tangent_gradient(Backend& backend, const RuleInput& input);
+
+} // namespace liestack::detail

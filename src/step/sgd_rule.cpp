@@ -1,0 +1,29 @@
+#include "step/sgd_rule.h"
+
+namespace liestack::detail {
+
+std::vector<std::string_view> SGDRule::state_names() const {
+  return momentum == 0 ? std::vector<std::string_view>()
+                       : std::vector<std::string_view>{"momentum_buffer"};
+}
+
+Move SGDRule::move(Backend& backend, const RuleInput& input) const {
+  const at::Tensor& x = input.x;
+  if (momentum == 0) {
+    return {x, input.gradient, -lr, Velocity::Gradient};
+  }
+  const at::Tensor& buffer = input.state[0];
+  // As in torch, the first gradient is not dampened.
+  const double share = input.age == 0 ? 1 : 1 - dampening;
+  if (!nesterov) {
+    add_velocity(backend, buffer, momentum, {x, input.gradient, share, Velocity::Gradient});
+    return {x, buffer, -lr, Velocity::Projection};
+  }
+  const at::Tensor direction = backend.empty_like(x);
+  add_velocity(backend, direction, 0, {x, input.gradient, 1, Velocity::Gradient});
+  backend.assign(buffer, {{momentum, buffer}, {share, direction}});
+  backend.assign(direction, {{1, direction}, {momentum, buffer}});
+  return {x, direction, -lr, Velocity::Projection};
+}
+
+} // namespace liestack::detail

@@ -1,0 +1,80 @@
+#include "stiefel/drift_watch.h"
+
+#include "backend/backend.h"
+#include "backend/exact_scope.h"
+#include "stiefel/matrices.h"
+#include "stiefel/tag_storage.h"
+
+#include <ATen/OpMathType.h>
+#include <torch/csrc/autograd/function_hook.h>
+#include <torch/csrc/autograd/variable.h>
+
+#include <atomic>
+
+namespace liestack::detail {
+namespace {
+
+void check_still_on_manifold(const at::Tensor& weight, int64_t count) {
+  const ExactScope scope;
+  const at::Tensor x = as_matrices(weight.to(at::toOpMathType(weight.scalar_type())), count);
+  Backends backends;
+  Backend& backend = backends.choose(x);
+  if (backend.probe_drift(backend.arrange(x, x)).value() <= kLargestRounding) {
+    return;
+  }
+  const double drift = max_drift(x);
+  TORCH_CHECK(
+      drift <= kLargestRounding, in_words(weight), " has left the manifold (error ", drift,
+      "). Train it with a Stiefel optimizer that is not copied into one of torch's, or free "
+      "it with untag_orthonormal. After overwriting it, call make_orthonormal again");
+}
+
+class DriftWatch : public torch::autograd::FunctionPreHook {
+ public:
+  explicit DriftWatch(const at::Tensor& weight) : weight_(weight.getIntrusivePtr()) {}
+
+  void reset(int64_t version) {
+    version_ = version;
+    passes_ = 0;
+  }
+
+  torch::autograd::variable_list operator()(
+      const torch::autograd::variable_list& gradients) override {
+    // On a device, a probe is a wait that accumulating gradients should not pay each time.
+    constexpr int64_t kPassesPerProbe = 16;
+    const auto held = weight_.lock();
+    const at::Tensor weight = held ? at::Tensor(held) : at::Tensor();
+    if (const int64_t count = held ? tagged_matrices(weight) : 0; count > 0) {
+      // Torch's SGD writes through data(), which leaves the version as it was.
+      const int64_t passes = passes_++;
+      const bool is_due = passes > 0 && (weight.is_cpu() || passes % kPassesPerProbe == 0);
+      if (is_due || weight._version() != version_) {
+        check_still_on_manifold(weight, count);
+        version_ = weight._version();
+      }
+    }
+    return gradients;
+  }
+
+ private:
+  c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> weight_;
+  std::atomic<int64_t> version_ = 0;
+  std::atomic<int64_t> passes_ = 0;
+};
+
+} // namespace
+
+void vouch_for(const at::Tensor& weight) {
+  if (weight.is_inference() || tagged_matrices(weight) == 0) {
+    return;
+  }
+  auto& hooks = torch::autograd::impl::hooks(weight);
+  auto found = std::ranges::find_if(
+      hooks, [](const auto& hook) { return dynamic_cast<DriftWatch*>(hook.get()) != nullptr; });
+  if (found == hooks.end()) { // The first `register_hook` on a tensor drops it too.
+    found = hooks.insert(found, std::make_unique<DriftWatch>(weight));
+  }
+  static_cast<DriftWatch&>(**found).reset(weight._version());
+}
+
+} // namespace liestack::detail

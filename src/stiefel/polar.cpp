@@ -1,0 +1,88 @@
+#include "stiefel/polar.h"
+
+#include "stiefel/geodesic.h"
+#include "support/float_types.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/linalg_svd.h>
+#include <ATen/ops/linalg_vector_norm.h>
+
+#include <cmath>
+
+namespace liestack::detail {
+namespace {
+
+// These reach a condition of about 1e7.
+constexpr int kMostIterations = 36;
+
+// A guess at the least singular value of a random m×n matrix whose columns have length 1.
+double likely_least_singular_value(int64_t m, int64_t n) {
+  const double edge = 1 - std::sqrt(static_cast<double>(n - 1) / static_cast<double>(m));
+  return edge * (m > n + 2 ? 0.8 : 0.3);
+}
+
+// Newton–Schulz steps X ← αX (3I − α²XᴴX) / 2, where α sends the two ends of the singular values'
+// range [least, 1] to one place. A wrong `least` only costs steps. It returns whether they
+// converged.
+bool iterate(Backend& backend, at::Tensor& x) {
+  const double rounding = epsilon(x.scalar_type());
+  at::Tensor excess = backend.gram_less_identity(x);
+  double drift = backend.norm_bound(excess).value();
+  // The scale is applied with the next step.
+  double scale = 1 / std::sqrt(1 + drift);
+  if (drift > 1) { // The square's bound is tighter by more than a step's worth.
+    const at::Tensor square = backend.product({{1, excess, excess}}, Symmetry::Hermitian);
+    scale = 1 / std::sqrt(1 + std::sqrt(backend.norm_bound(square).value()));
+  }
+  double least = scale * likely_least_singular_value(x.size(1), x.size(2));
+  for (int iteration = 0; iteration < kMostIterations; ++iteration) {
+    if (drift < std::sqrt(rounding) / 2) {
+      add_change(backend, x, {{-0.5, x, excess}});
+      return true;
+    }
+    if (drift < 1) {
+      least = std::max(least, scale * std::sqrt(1 - drift));
+    } else if (least > 0.99) {
+      least = 0.1; // The guess was too high.
+    }
+    // A larger α would send the largest singular value so near 0 that its direction is lost.
+    const double alpha = std::min(1.68, std::sqrt(3 / (1 + least + (least * least))));
+    const double factor = alpha * scale;
+    const double cubed = factor * factor * factor;
+    x = backend.product({{-cubed / 2, x, excess}}, Symmetry::None, {(3 * factor - cubed) / 2, x});
+    least = std::min(alpha * least * (3 - (alpha * alpha * least * least)),
+                     alpha * (3 - (alpha * alpha))) /
+            2;
+    scale = 1;
+    excess = backend.gram_less_identity(x);
+    drift = backend.norm_bound(excess).value();
+  }
+  return false;
+}
+
+} // namespace
+
+at::Tensor polar_factor_by_svd(const at::Tensor& matrices) {
+  const auto [u, singular_values, vh] =
+      at::linalg_svd(matrices.to(double_type(matrices)), /*full_matrices=*/false);
+  return u.matmul(vh).to(matrices.dtype());
+}
+
+at::Tensor polar_factor(const at::Tensor& matrices) {
+  const at::Tensor lengths =
+      at::linalg_vector_norm(matrices, 2, at::IntArrayRef{1, 2}, /*keepdim=*/true) /
+      std::sqrt(matrices.size(2));
+  const at::Tensor scaled = matrices / lengths;
+  if (scaled.sum().isfinite().item<bool>()) {
+    Backends backends;
+    Backend& backend = backends.choose(scaled);
+    at::Tensor x = backend.arrange(scaled, scaled);
+    if (iterate(backend, x)) {
+      backend.put_back(scaled, x);
+      return scaled;
+    }
+  }
+  return polar_factor_by_svd(matrices);
+}
+
+} // namespace liestack::detail

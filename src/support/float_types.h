@@ -1,0 +1,36 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/view_as_real.h>
+
+#include <limits>
+
+namespace liestack::detail {
+
+/// float64, or complex128 for a complex `tensor`.
+inline at::ScalarType double_type(const at::Tensor& tensor) {
+  return tensor.is_complex() ? at::kComplexDouble : at::kDouble;
+}
+
+/// The distance from 1 to the next number of `type`.
+inline double epsilon(at::ScalarType type) {
+  switch (c10::toRealValueType(type)) {
+  case at::kHalf:
+    return 0x1p-10;
+  case at::kBFloat16:
+    return 0x1p-7;
+  case at::kFloat:
+    return std::numeric_limits<float>::epsilon();
+  case at::kDouble:
+    return std::numeric_limits<double>::epsilon();
+  default:
+    TORCH_CHECK(false, "expected float16, bfloat16, float32 or float64, got ", type);
+  }
+}
+
+/// Like torch's Python optimizers, treats a complex number as two real ones.
+inline at::Tensor as_real(const at::Tensor& tensor) {
+  return tensor.is_complex() ? at::view_as_real(tensor) : tensor;
+}
+
+} // namespace liestack::detail

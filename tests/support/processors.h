@@ -1,0 +1,45 @@
+#pragma once
+
+#include "backend/cpu/processor.h"
+
+#include <gtest/gtest.h>
+
+namespace test {
+
+using liestack::detail::InstructionSet;
+using liestack::detail::Processor;
+
+/// A test that runs once for each way in which the CPU can work, if this CPU can.
+class OnEachProcessor : public testing::TestWithParam<Processor> {
+ public:
+  static auto all() {
+    return testing::Values(
+        Processor{InstructionSet::Baseline, false, false},
+        Processor{InstructionSet::Baseline, false}, Processor{InstructionSet::Baseline, true},
+        Processor{InstructionSet::Avx2, false}, Processor{InstructionSet::Avx2, true},
+        Processor{InstructionSet::Avx512, false}, Processor{InstructionSet::Avx512, true});
+  }
+
+  static std::string name(const testing::TestParamInfo<Processor>& each) {
+    const Processor& processor = each.param;
+    const std::string set =
+        std::vector{"Baseline", "Avx2", "Avx512"}.at(static_cast<size_t>(processor.instructions));
+    return !processor.has_own_backends ? "Tensors"
+                                       : set + (processor.outruns_blas ? "OwnProducts" : "Blas");
+  }
+
+ protected:
+  void SetUp() override {
+    if (GetParam().instructions > found_.instructions) {
+      GTEST_SKIP() << "this CPU lacks those instructions";
+    }
+    liestack::detail::processor() = GetParam();
+  }
+
+  void TearDown() override { liestack::detail::processor() = found_; }
+
+ private:
+  Processor found_ = liestack::detail::processor();
+};
+
+} // namespace test
