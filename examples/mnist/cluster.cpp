@@ -38,7 +38,7 @@ constexpr std::chrono::minutes kTimeout(5);
 // rank 0 answers every name that it sees until the rank has confirmed.
 std::string agree_on_prefix(c10d::Store& store, int rank, int size) {
   std::random_device random;
-  const std::string name = c10::str("mnist/", random(), "-", random());
+  std::string name = c10::str("mnist/", random(), "-", random());
   const auto question = [](int asking) { return c10::str("mnist/rank ", asking); };
   if (rank > 0) {
     store.set(question(rank), name);

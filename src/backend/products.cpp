@@ -50,8 +50,8 @@ struct RecordedProduct : torch::autograd::Function<RecordedProduct> {
 
 } // namespace
 
-const at::Tensor& add_product(const at::Tensor& out, double keep, double weight,
-                              const at::Tensor& left, const at::Tensor& right) {
+at::Tensor add_product(const at::Tensor& out, double keep, double weight, const at::Tensor& left,
+                       const at::Tensor& right) {
   if (!bypasses_torch(left, right) || is_recorded(left, right)) {
     return out.addmm_(left, right, keep, weight);
   }

@@ -6,8 +6,8 @@
 namespace liestack::detail {
 
 /// out = keep · out + weight · left · right, outside autograd. It returns `out`.
-const at::Tensor& add_product(const at::Tensor& out, double keep, double weight,
-                              const at::Tensor& left, const at::Tensor& right);
+at::Tensor add_product(const at::Tensor& out, double keep, double weight, const at::Tensor& left,
+                       const at::Tensor& right);
 
 /// left · right, outside autograd.
 at::Tensor matrix_product(const at::Tensor& left, const at::Tensor& right);

@@ -3,6 +3,7 @@
 #include "optim/memory.h"
 #include "step/refusals.h"
 #include "support/checksum.h"
+#include "support/fail.h"
 #include "support/float_types.h"
 
 #include <ATen/EmptyTensor.h>
@@ -95,7 +96,13 @@ void load_optimizer(Base& optimizer, Masters& masters, torch::serialize::InputAr
     }
   }
   Base stand_in(stand_in_groups, static_cast<const Options&>(optimizer.defaults()));
-  stand_in.load(archive);
+  try {
+    stand_in.load(archive);
+  } catch (const c10::Error& error) {
+    const bool lacks_a_field = error.msg().find("INTERNAL ASSERT") != std::string::npos;
+    fail("the saved state is damaged, or belongs to another kind of optimizer or another model",
+         lacks_a_field ? "" : " (" + first_line(error) + ")");
+  }
 
   StateMap states;
   Masters loaded_masters;
@@ -105,8 +112,8 @@ void load_optimizer(Base& optimizer, Masters& masters, torch::serialize::InputAr
           for (const at::Tensor* tensor : Adapter<Base>::tensors(*state)) {
             check_loaded(*tensor, parameter, place);
           }
-          states[parameter.unsafeGetTensorImpl()] =
-              std::move(stand_in.state()[parameter.unsafeGetTensorImpl()]);
+          void* address = parameter.unsafeGetTensorImpl();
+          states[address] = std::move(stand_in.state()[address]);
         }
         if (at::Tensor master; archive.try_read(key, master, true)) {
           check_loaded(master, parameter, place);

@@ -34,8 +34,8 @@ template <typename Base> class UntaggedParameters {
   /// After torch's step, rounds the master copies into their parameters.
   void write_back() const {
     for (const auto& [parameter, stand_in] : stand_ins_) {
-      if (!parameter.is_complex()) {
-        parameter.detach().copy_(stand_in);
+      if (!stand_in.is_alias_of(parameter)) {
+        as_real(parameter.detach()).copy_(stand_in);
       }
       stand_in.mutable_grad().reset();
     }
@@ -43,18 +43,15 @@ template <typename Base> class UntaggedParameters {
 
  private:
   at::Tensor stand_in_for(const at::Tensor& parameter, Masters& masters) const {
-    at::Tensor stand_in;
-    if (parameter.is_complex()) {
-      stand_in = as_real(parameter.detach());
-      stand_in.mutable_grad() = as_real(parameter.grad().resolve_conj());
-    } else {
+    at::Tensor stand_in = as_real(parameter.detach());
+    if (stand_in.scalar_type() == at::kHalf) {
       // The master counts only where it still rounds to the parameter, which users may overwrite.
       at::Tensor& master = masters[parameter.unsafeGetTensorImpl()];
-      const at::Tensor known = master.defined() ? master.to(parameter.device()) : parameter;
+      const at::Tensor known = master.defined() ? master.to(parameter.device()) : stand_in;
       stand_in = master =
-          at::where(known.to(at::kHalf).eq(parameter), known, parameter.to(at::kFloat));
-      stand_in.mutable_grad() = parameter.grad().to(at::kFloat);
+          at::where(known.to(at::kHalf).eq(stand_in), known, stand_in.to(at::kFloat));
     }
+    stand_in.mutable_grad() = as_real(parameter.grad().resolve_conj()).to(stand_in.dtype());
     if (auto* state = state_of<Base>(states_, parameter)) {
       for (size_t i = 0; at::Tensor* tensor : Adapter<Base>::tensors(*state)) {
         // Of torch's complex squares, only the size means anything.

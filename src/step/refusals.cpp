@@ -41,9 +41,19 @@ void check_products_are_exact(const Weight& weight) {
 bool could_be_orthonormal(const at::Tensor& value, int64_t count, double norm) {
   const int64_t rows = rows_per_matrix(value, count);
   const int64_t vectors = std::min(rows, value.numel() / (rows * count));
-  // Single numbers, and rows that merely have length 1, are common without a tag.
-  return (vectors > 1 || (count == 1 && value.numel() > 1)) &&
+  // Single numbers and rows of length 1 are common without a tag, the more so in half precision.
+  const bool is_telling =
+      vectors > 1 || (count == 1 && value.numel() > 1 && value.element_size() > 2);
+  return is_telling &&
          std::abs((norm * norm / static_cast<double>(count * vectors)) - 1) <= kLargestRounding;
+}
+
+// Long random vectors are nearly orthonormal by chance, but the rounding of long ones averages out
+// too.
+double drift_of_a_rounded(const at::Tensor& x) {
+  const double rounding = rounding_drift(x.scalar_type());
+  return x.element_size() > 2 ? rounding / (x.size(2) == 1 ? 8 : 1)
+                              : rounding * std::min(1.0, 6 / std::sqrt(x.size(1)));
 }
 
 } // namespace
@@ -87,7 +97,7 @@ void refuse_lost_tags(const std::vector<Newcomer>& newcomers) {
         continue;
       }
       const at::Tensor x = as_matrices(value, count);
-      const double rounding = rounding_drift(value.scalar_type());
+      const double rounding = drift_of_a_rounded(x);
       TORCH_CHECK(
           !(max_drift(x.slice(2, 0, 2)) <= rounding && max_drift(x) <= rounding),
           in_words(value, place_in_words(group, index)),

@@ -131,8 +131,12 @@ Step::Step(std::span<Weight> weights, Workspace& workspace) : workspace_(workspa
 
 void Step::sort_into_buckets(std::span<Weight> weights) {
   for (Weight& weight : weights) {
-    const auto add = [&](Checked& to) { return to.bucket.try_add(weight); };
-    if (std::none_of(buckets_.rbegin(), buckets_.rend(), add)) {
+    // From the end, where the bucket that is not yet full is.
+    auto to = buckets_.rbegin();
+    while (to != buckets_.rend() && !to->bucket.try_add(weight)) {
+      ++to;
+    }
+    if (to == buckets_.rend()) {
       const at::Tensor& value = weight.value;
       const int64_t rows = rows_per_matrix(value, weight.matrices);
       const Backend& for_many = workspace_.backends.front().choose(

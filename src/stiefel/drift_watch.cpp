@@ -25,8 +25,9 @@ void check_still_on_manifold(const at::Tensor& weight, int64_t count) {
   const double drift = max_drift(x);
   TORCH_CHECK(
       drift <= kLargestRounding, in_words(weight), " has left the manifold (error ", drift,
-      "). Train it with a Stiefel optimizer that is not copied into one of torch's, or free "
-      "it with untag_orthonormal. After overwriting it, call make_orthonormal again");
+      "). Only a Stiefel optimizer keeps it there, and not once it is copied into a variable of "
+      "torch's type. If you changed it yourself, call make_orthonormal again, or untag_orthonormal "
+      "first");
 }
 
 class DriftWatch : public torch::autograd::FunctionPreHook {

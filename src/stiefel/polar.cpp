@@ -72,7 +72,7 @@ at::Tensor polar_factor(const at::Tensor& matrices) {
   const at::Tensor lengths =
       at::linalg_vector_norm(matrices, 2, at::IntArrayRef{1, 2}, /*keepdim=*/true) /
       std::sqrt(matrices.size(2));
-  const at::Tensor scaled = matrices / lengths;
+  at::Tensor scaled = matrices / lengths;
   if (scaled.sum().isfinite().item<bool>()) {
     Backends backends;
     Backend& backend = backends.choose(scaled);

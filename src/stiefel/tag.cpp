@@ -54,6 +54,8 @@ void move_and_tag(const at::Tensor& weight, const OrthonormalOptions& options, b
   check_is_a_parameter(weight);
   if (const at::Tensor x = detail::as_matrices(weight.detach(), count);
       !is_orthonormal_to_rounding(x)) {
+    TORCH_CHECK(weight.isfinite().all().item<bool>(), "the weight of shape ", weight.sizes(),
+                " holds NaN or Inf: initialise it with finite values");
     const int64_t rows = detail::rows_per_matrix(weight, count);
     weight.detach().copy_(detail::from_matrices(nearest_orthonormal(x), rows, weight.sizes()));
   }

@@ -30,8 +30,8 @@ class TallGeodesic : public Geodesic {
   }
 
   void finish() override {
-    if (normal_part() > std::max(kLargestNormalPart, 2 * std::sqrt(squared_speed_.value())) ||
-        !std::isfinite(normal_part())) {
+    if (std::isfinite(normal_part()) &&
+        normal_part() > std::max(kLargestNormalPart, 2 * std::sqrt(squared_speed_.value()))) {
       remove_normal_part();
     }
     const double rho = generator_norm();

@@ -85,7 +85,7 @@ void restore_optimizer(const Snapshot& snapshot, torch::optim::Optimizer& optimi
                        at::Device device) {
   const at::Tensor bytes = entry(snapshot, "optimizer").contiguous();
   torch::serialize::InputArchive archive;
-  archive.load_from(bytes_in(bytes).data(), bytes.nbytes(), device);
+  archive.load_from(static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes(), device);
   optimizer.load(archive);
 }
 

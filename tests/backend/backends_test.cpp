@@ -126,7 +126,8 @@ TEST_P(EachBackend, MeasurementsEqualTheirDefinitions) {
 }
 
 TEST_P(EachBackend, AdamTakesATangentPartAtTheLevelOfRoundingAsZero) {
-  for (const auto& [count, m, n] : {std::tuple(1, 40, 8), {1, 300, 200}, {20, 4, 3}}) {
+  for (const auto& [count, m, n] :
+       {std::tuple(1, 40, 8), {1, 300, 200}, {1, 100'000, 2}, {20, 4, 3}}) {
     const at::Tensor weight = at::randn({count, m, n}).squeeze(0);
     make_orthonormal(weight, OrthonormalOptions().stack(count));
     const at::Tensor start = weight.clone();

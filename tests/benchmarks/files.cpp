@@ -13,7 +13,7 @@ namespace {
 void time_file(benchmark::State& state, const std::string& operation) {
   at::set_num_threads(1);
   std::vector<liestack::Dense> layers;
-  for (int i = 0; i < 4; ++i) {
+  while (layers.size() < 4) {
     layers.emplace_back(liestack::DenseOptions(at::randn({2500, 2500}), at::randn({2500})));
   }
   liestack::Stack stack(liestack::StackOptions(layers, liestack::StackKind::Encoder));

@@ -9,7 +9,7 @@
 
 namespace {
 
-at::Device device = at::kCPU;
+at::Device device = at::kCPU; // NOLINT(bugprone-throwing-static-initialization)
 
 class OnDevice : public ScriptFile {
  protected:

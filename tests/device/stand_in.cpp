@@ -24,7 +24,7 @@ namespace test {
 namespace {
 
 constexpr c10::DeviceType kType = c10::DeviceType::PrivateUse1;
-const c10::Device kDevice(kType, 0);
+const c10::Device kDevice(kType, 0); // NOLINT(bugprone-throwing-static-initialization)
 constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
 
 // Autograd runs a device's work on a thread of its own.
@@ -45,7 +45,11 @@ struct Allocator : c10::Allocator {
   }
 } allocator;
 
-struct Guard : c10::impl::NoOpDeviceGuardImpl<kType> {
+struct Guard : c10::impl::DeviceGuardImplInterface {
+  c10::DeviceType type() const override { return kType; }
+  c10::DeviceIndex deviceCount() const noexcept override { return 1; }
+  void setDevice(c10::Device /*device*/) const override {}
+  void uncheckedSetDevice(c10::Device /*device*/) const noexcept override {}
   c10::Device getDevice() const override { return kDevice; }
   c10::Device exchangeDevice(c10::Device /*device*/) const override { return kDevice; }
   c10::Stream getStream(c10::Device /*device*/) const noexcept override {
@@ -98,7 +102,7 @@ const at::Tensor& resize_on_device(const at::Tensor& tensor, at::IntArrayRef siz
     tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(fresh.storage());
     tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, fresh.strides(), 0);
   }
-  return tensor;
+  return tensor; // NOLINT(bugprone-return-const-ref-from-parameter): the operator's schema does.
 }
 
 at::Tensor& set_storage(at::Tensor& tensor, at::Storage storage, int64_t offset,

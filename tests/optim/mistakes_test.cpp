@@ -66,6 +66,36 @@ TEST(Mistakes, FreeParametersThatOnlyResembleALostTagPass) {
   EXPECT_NO_THROW(StiefelSGD(parameters, 0.1).step());
 }
 
+TEST(Mistakes, RandomHalfPrecisionHeadsAreNotTakenForLostTagsButAClonedOneIs) {
+  const auto step = [](const at::Tensor& head) {
+    head.mutable_grad() = at::ones_like(head);
+    StiefelSGD({tagged_parameter(3, 2), head}, 0.1).step();
+  };
+  for (int trial = 0; trial < 60; ++trial) {
+    step((at::randn({1 + (trial % 2), 25088}) / std::sqrt(25088)).to(at::kBFloat16));
+  }
+  EXPECT_ERROR(step(random_point(30, 700, at::kBFloat16)), "has no tag");
+}
+
+TEST(Mistakes, TheStateOfAnotherKindOfOptimizerIsRefusedAsSuch) {
+  const at::Tensor weight = tagged_parameter(6, 2);
+  StiefelAdam adam({weight});
+  step_with(adam, at::ones_like(weight));
+  std::stringstream file;
+  torch::save(adam, file);
+  StiefelSGD sgd({weight}, 0.1);
+  EXPECT_ERROR(torch::load(sgd, file), "another kind of optimizer");
+}
+
+TEST(Mistakes, AStepThatOverflowsFloat32StaysOrthonormal) {
+  for (const int64_t rows : {4, 9}) {
+    const at::Tensor weight = tagged_parameter(rows, 4, at::kFloat);
+    StiefelSGD optimizer({weight}, 1e30);
+    step_with(optimizer, 1e10 * at::randn_like(weight));
+    EXPECT_THAT(weight, IsOrthonormal(1e-6));
+  }
+}
+
 TEST(Mistakes, AStockOptimizerIsAnErrorOnceTheWeightHasLeftTheManifold) {
   using Parameters = const std::vector<at::Tensor>&;
   using Made = std::unique_ptr<torch::optim::Optimizer>;

@@ -11,7 +11,9 @@ TEST(ExponentialSeries, GivesTheExponentialOfEveryImaginaryNumberWithinItsNorm) 
   for (const double rho : {0.0, 1e-9, 0.03, 1.0, 2.404825557695773, 16.0, 64.0}) {
     for (const auto& [type, rounding] : {std::pair(at::kFloat, 2e-7), {at::kDouble, 1e-13}}) {
       const ExponentialSeries series(rho, type);
-      for (double share = -1; share <= 1; share += 0.125) {
+      EXPECT_GE(series.rho(), rho);
+      for (int eighths = -8; eighths <= 8; ++eighths) {
+        const double share = eighths / 8.0;
         const std::complex x(0.0, share);
         std::complex<double> older = 1;
         std::complex<double> term = x;
@@ -20,7 +22,7 @@ TEST(ExponentialSeries, GivesTheExponentialOfEveryImaginaryNumberWithinItsNorm) 
           sum += series.coefficient(k) * term;
           older = std::exchange(term, (2.0 * x * term) + older);
         }
-        EXPECT_LT(std::abs(sum - std::exp(rho * x)), rounding) << rho << " " << share;
+        EXPECT_LT(std::abs(sum - std::exp(series.rho() * x)), rounding) << rho << " " << share;
       }
     }
   }

@@ -43,7 +43,7 @@ std::string export_traced(torch::nn::Module& module, const BoxedForward& forward
                           const std::filesystem::path& path, const ExportOptions& options);
 
 template <typename Value> c10::IValue boxed(const Value& value) {
-  if constexpr (requires { std::tuple_size<Value>::value; }) {
+  if constexpr (requires { sizeof(std::tuple_size<Value>); }) {
     return std::apply(
         [](const auto&... each) { return c10::ivalue::Tuple::create({boxed(each)...}); }, value);
   } else {

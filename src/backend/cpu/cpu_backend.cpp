@@ -82,7 +82,7 @@ void CpuBackend::assign(const at::Tensor& out, c10::ArrayRef<Term> terms, double
         const T* first = sources[k].second;
         const T b = is_pair ? sources[k + 1].first : 0;
         const T* second = sources[is_pair ? k + 1 : k].second;
-        if (k == 0) {
+        if (k == 0) { // NOLINT(bugprone-branch-clone): it does not see past the pragma.
 #pragma omp simd
           for (int64_t i = begin; i < end; ++i) {
             result[i] = (a * first[i]) + (b * second[i]);

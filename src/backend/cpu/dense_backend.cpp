@@ -51,7 +51,8 @@ std::vector<double> squared_norms(const at::Tensor& matrices) {
       sums[item] = dot(piece, piece, std::min(kPiece, size - begin));
     });
     for (int64_t matrix = 0; matrix < matrices.size(0); ++matrix) {
-      sums[matrix] = std::accumulate(&sums[matrix * pieces], &sums[matrix * pieces] + pieces, T{0});
+      const double* first = &sums[matrix * pieces];
+      sums[matrix] = static_cast<T>(std::accumulate(first, first + pieces, 0.0));
     }
   });
   sums.resize(matrices.size(0));

@@ -4,6 +4,9 @@
 #include "backend/cpu/transpose.h"
 #include "backend/cpu/vectorize.h"
 
+#include <bit>
+#include <numeric>
+
 namespace liestack::detail {
 namespace {
 
@@ -39,22 +42,16 @@ template <typename T> std::vector<T> squared_norms_by_lane(const at::Tensor& mat
   return sums;
 }
 
-// Of their sizes; NaN if one is.
+// Of their sizes, and NaN if one is. Without the sign, bits order as sizes do, with NaN above all.
 template <typename T> double largest_of(const std::vector<T>& values) {
-  T largest = 0;
-  int nans = 0;
-  vectorized([&, data = values.data(), size = std::ssize(values)] {
-    T most = 0;
-    int unordered = 0;
-#pragma omp simd reduction(max : most) reduction(+ : unordered)
-    for (int64_t i = 0; i < size; ++i) {
-      most = std::abs(data[i]) > most ? std::abs(data[i]) : most;
-      unordered += std::isnan(data[i]) ? 1 : 0;
-    }
-    largest = most;
-    nans = unordered;
+  using Bits = std::conditional_t<sizeof(T) == sizeof(int32_t), int32_t, int64_t>;
+  Bits largest = 0;
+  vectorized([&] {
+    largest = std::accumulate(values.begin(), values.end(), Bits{0}, [](Bits most, T value) {
+      return std::max(most, std::bit_cast<Bits>(std::abs(value)));
+    });
   });
-  return nans > 0 ? NAN : largest;
+  return std::bit_cast<T>(largest);
 }
 
 // Lanes [first, first + Width) of out = keep · out + weight · left · right.

@@ -63,7 +63,10 @@ bool begins_alike(const Probe& stopped, const Probe& whole) {
            (*next == c10::aten::slice || *next == c10::aten::contiguous)) {
       ++next;
     }
-    return next != whole.operations.end() && *next++ == operation;
+    if (next == whole.operations.end()) {
+      return false;
+    }
+    return *next++ == operation;
   });
 }
 

@@ -26,7 +26,7 @@ std::vector<std::string> export_model_names();
 ExportModel make_export_model(const std::string& name);
 
 /// Batch sizes and lengths other than the example's.
-inline const std::vector<std::pair<int64_t, int64_t>> kOtherSizes{{1, 1}, {1, 9}, {7, 1},
-                                                                  {3, 2}, {4, 4}, {21, 37}};
+constexpr std::pair<int64_t, int64_t> kOtherSizes[]{{1, 1}, {1, 9}, {7, 1},
+                                                    {3, 2}, {4, 4}, {21, 37}};
 
 } // namespace test
