@@ -26,8 +26,8 @@ liestack_add_folder(backend/cpu cpu_backend.cpp dense_backend.cpp dense_product.
   interleaved_backend.cpp processor.cpp scratch.cpp transpose.cpp)
 liestack_add_folder(stiefel drift_watch.cpp geodesic.cpp geometry.cpp long_geodesic.cpp low_rank.cpp
   matrices.cpp polar.cpp series.cpp square_geodesic.cpp tag.cpp tag_storage.cpp tall_geodesic.cpp)
-liestack_add_folder(step adam_rule.cpp bucket.cpp gather.cpp refusals.cpp rule.cpp sgd_rule.cpp
-  step.cpp)
+liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp refusals.cpp
+  rmsprop_rule.cpp rule.cpp sgd_rule.cpp step.cpp)
 liestack_add_folder(optim stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp lie_autoencoder.cpp
   noise.cpp rbm.cpp rbm_likelihood.cpp rbm_rules.cpp rbm_units.cpp sparse_autoencoder.cpp stack.cpp)

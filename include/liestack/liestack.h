@@ -13,7 +13,9 @@
 #include <liestack/nn/rbm_rule.h>
 #include <liestack/nn/sparse_autoencoder.h>
 #include <liestack/nn/stack.h>
+#include <liestack/optim/adagrad.h>
 #include <liestack/optim/adam.h>
+#include <liestack/optim/rmsprop.h>
 #include <liestack/optim/sgd.h>
 #include <liestack/optim/stiefel_optimizer.h>
 #include <liestack/stiefel/geometry.h>

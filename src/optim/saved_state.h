@@ -37,8 +37,8 @@ int64_t checksum_of_state(const Groups& groups, const StateMap& states, const Ma
   for_each_parameter(groups, [&](const at::Tensor& parameter, size_t, size_t) {
     if (auto* state = state_of<Base>(states, parameter)) {
       add(at::tensor({Adapter<Base>::age(*state)}));
-      for (const at::Tensor* tensor : Adapter<Base>::tensors(*state)) {
-        add(*tensor);
+      for (const StateTensor& each : Adapter<Base>::tensors(*state)) {
+        add(*each.tensor);
       }
     }
     const auto master = masters.find(parameter.unsafeGetTensorImpl());
@@ -109,8 +109,8 @@ void load_optimizer(Base& optimizer, Masters& masters, torch::serialize::InputAr
   for_each_saved(
       groups, [&](const at::Tensor& parameter, const std::string& key, const std::string& place) {
         if (auto* state = state_of<Base>(stand_in.state(), parameter)) {
-          for (const at::Tensor* tensor : Adapter<Base>::tensors(*state)) {
-            check_loaded(*tensor, parameter, place);
+          for (const StateTensor& each : Adapter<Base>::tensors(*state)) {
+            check_loaded(*each.tensor, parameter, place);
           }
           void* address = parameter.unsafeGetTensorImpl();
           states[address] = std::move(stand_in.state()[address]);

@@ -17,16 +17,19 @@ std::shared_ptr<detail::OptimizerMemory> detail::make_optimizer_memory() {
 
 namespace {
 
+using Names = std::vector<std::string_view>;
+
 template <typename Base>
-void fetch_state(detail::Weight& weight, const detail::StateMap& states,
+void fetch_state(detail::Weight& weight, const Names& names, const detail::StateMap& states,
                  const detail::Masters& masters) {
+  weight.state.resize(names.size());
   if (auto* state = detail::state_of<Base>(states, weight.value)) {
     weight.age = detail::Adapter<Base>::age(*state);
-    const auto tensors = detail::Adapter<Base>::tensors(*state);
-    for (size_t i = 0; i < weight.state.size(); ++i) {
+    for (size_t i = 0; i < names.size(); ++i) {
+      const at::Tensor& tensor = detail::tensor_named<Base>(*state, names[i]);
       // A complex parameter that was stepped without a tag has its state as real pairs.
-      const bool is_pairs = tensors.at(i)->defined() && tensors.at(i)->dim() > weight.value.dim();
-      weight.state[i] = is_pairs ? at::view_as_complex(*tensors.at(i)) : *tensors.at(i);
+      const bool is_pairs = tensor.defined() && tensor.dim() > weight.value.dim();
+      weight.state[i] = is_pairs ? at::view_as_complex(tensor) : tensor;
     }
   }
   if (const auto master = masters.find(weight.value.unsafeGetTensorImpl());
@@ -36,16 +39,16 @@ void fetch_state(detail::Weight& weight, const detail::StateMap& states,
 }
 
 template <typename Base>
-void keep_state(const detail::Weight& weight, detail::StateMap& states, detail::Masters& masters) {
+void keep_state(const detail::Weight& weight, const Names& names, detail::StateMap& states,
+                detail::Masters& masters) {
   using State = typename detail::Adapter<Base>::State;
   void* key = weight.value.unsafeGetTensorImpl();
   if (!weight.state.empty()) {
     auto& held = states[key];
     auto& state = static_cast<State&>(*(held ? held : held = std::make_unique<State>()));
     detail::Adapter<Base>::set_age(state, weight.age);
-    const auto tensors = detail::Adapter<Base>::tensors(state);
     for (size_t i = 0; i < weight.state.size(); ++i) {
-      *tensors.at(i) = weight.state[i];
+      detail::tensor_named<Base>(state, names[i]) = weight.state[i];
     }
   }
   if (weight.master.defined()) {
@@ -66,10 +69,10 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   detail::Groups& groups = this->param_groups();
   detail::OptimizerMemory& memory = *memory_;
   std::vector<decltype(Adapter::rule(detail::options_of<Base>(groups.front())))> rules;
-  std::vector<size_t> state_sizes;
+  std::vector<Names> names;
   for (const auto& group : groups) {
-    state_sizes.push_back(
-        rules.emplace_back(Adapter::rule(detail::options_of<Base>(group))).state_names().size());
+    rules.push_back(Adapter::rule(detail::options_of<Base>(group)));
+    names.push_back(rules.back().state_names());
   }
 
   std::vector<detail::Weight> weights;
@@ -86,8 +89,7 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
       TORCH_CHECK(std::isfinite(rules[group].lr), "lr must be finite, got ", rules[group].lr);
       weights.push_back(
           {parameter, parameter.grad(), matrices, &rules[group], {}, 0, {}, group, index});
-      weights.back().state.resize(state_sizes[group]);
-      fetch_state<Base>(weights.back(), this->state(), memory.masters);
+      fetch_state<Base>(weights.back(), names[group], this->state(), memory.masters);
       return;
     }
     untagged[group].push_back(parameter);
@@ -115,7 +117,7 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   }
   step.take();
   for (const detail::Weight& weight : weights) {
-    keep_state<Base>(weight, this->state(), memory.masters);
+    keep_state<Base>(weight, names[weight.group], this->state(), memory.masters);
   }
   return loss;
 }
@@ -133,5 +135,7 @@ void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
 template class StiefelOptimizer<torch::optim::SGD>;
 template class StiefelOptimizer<torch::optim::Adam>;
 template class StiefelOptimizer<torch::optim::AdamW>;
+template class StiefelOptimizer<torch::optim::RMSprop>;
+template class StiefelOptimizer<torch::optim::Adagrad>;
 
 } // namespace liestack

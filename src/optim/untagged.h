@@ -9,8 +9,8 @@ namespace liestack::detail {
 
 /// While it lives, the groups hold only the untagged parameters, for torch's own step.
 ///
-/// Torch's C++ Adam squares a complex gradient as a complex number, and its ε is 0 in float16. So
-/// it gets a stand-in for such a parameter: its real pairs, or a float32 master copy.
+/// Torch's C++ Adam and its like square a complex gradient as a complex number, and their ε is 0 in
+/// float16. So they get a stand-in for such a parameter: its real pairs, or a float32 master copy.
 template <typename Base> class UntaggedParameters {
  public:
   UntaggedParameters(Groups& groups, std::vector<std::vector<at::Tensor>> lists, StateMap& states,
@@ -53,12 +53,14 @@ template <typename Base> class UntaggedParameters {
     }
     stand_in.mutable_grad() = as_real(parameter.grad().resolve_conj()).to(stand_in.dtype());
     if (auto* state = state_of<Base>(states_, parameter)) {
-      for (size_t i = 0; at::Tensor* tensor : Adapter<Base>::tensors(*state)) {
-        // Of torch's complex squares, only the size means anything.
-        const bool is_square = i++ > 0;
+      for (const auto& [name, tensor, holds_squares] : Adapter<Base>::tensors(*state)) {
+        // Of torch's complex squares, only the size means anything. Before a step it is Adagrad's
+        // start.
+        const int shares = Adapter<Base>::age(*state) == 0 ? 1 : 2;
         if (tensor->defined() && tensor->is_complex()) {
-          *tensor = is_square ? tensor->abs().div(2).unsqueeze(-1).expand_as(stand_in).clone()
-                              : as_real(*tensor);
+          *tensor = holds_squares
+                        ? tensor->abs().div(shares).unsqueeze(-1).expand_as(stand_in).clone()
+                        : as_real(*tensor);
         }
         *tensor = tensor->defined() ? tensor->to(stand_in.options()) : *tensor;
       }

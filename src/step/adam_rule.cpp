@@ -1,7 +1,6 @@
 #include "step/adam_rule.h"
 
 #include <cmath>
-#include <limits>
 
 namespace liestack::detail {
 
@@ -20,11 +19,10 @@ Move AdamRule::move(Backend& backend, const RuleInput& input) const {
   if (amsgrad) {
     backend.raise_to(input.state[2], square);
   }
-  // Both corrections for the start at zero go into the numbers. With ε = 0, 0 / 0 could come up.
+  // Both corrections for the start at zero go into the numbers.
   const auto step = static_cast<double>(input.age + 1);
   const double root_correction = std::sqrt(1 - std::pow(beta2, step));
-  const double offset = std::max<double>(eps * root_correction, std::numeric_limits<float>::min());
-  backend.divide_by_root(direction, mean, input.state.back(), offset);
+  backend.divide_by_root(direction, mean, input.state.back(), safe_offset(eps * root_correction));
   return {input.x, direction, -lr * root_correction / (1 - std::pow(beta1, step)),
           Velocity::Projection};
 }

@@ -2,6 +2,8 @@
 
 #include "stiefel/geodesic.h"
 
+#include <algorithm>
+#include <limits>
 #include <span>
 #include <string_view>
 
@@ -40,5 +42,10 @@ class Rule {
 /// whose projection is only the rounding of its normal part gets zeros, which they would otherwise
 /// magnify.
 at::Tensor tangent_gradient(Backend& backend, const RuleInput& input);
+
+/// A rule's ε, raised so that a zero gradient never gives 0 / 0.
+inline double safe_offset(double eps) {
+  return std::max<double>(eps, std::numeric_limits<float>::min());
+}
 
 } // namespace liestack::detail

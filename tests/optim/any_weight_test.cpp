@@ -109,6 +109,11 @@ TEST(ManyMatrices, StepTogetherAsTheyWouldAlone) {
           torch::optim::SGDOptions(0.01).momentum(0.9), rows, columns, type);
       expect_batches_to_step_like_single_matrices<StiefelAdam>(
           torch::optim::AdamOptions(0.01).eps(1e-2).amsgrad(true), rows, columns, type);
+      expect_batches_to_step_like_single_matrices<StiefelRMSprop>(
+          torch::optim::RMSpropOptions(0.002).eps(1e-2).momentum(0.5).centered(true), rows, columns,
+          type);
+      expect_batches_to_step_like_single_matrices<StiefelAdagrad>(
+          torch::optim::AdagradOptions(0.01).initial_accumulator_value(0.1), rows, columns, type);
     }
   }
 }

@@ -71,6 +71,16 @@ TEST(SavedOptimizer, AdamWResumesBitForBit) {
   expect_exact_resume_in_a_new_process<StiefelAdamW>(torch::optim::AdamWOptions(0.01));
 }
 
+TEST(SavedOptimizer, RMSpropResumesBitForBit) {
+  expect_exact_resume_in_a_new_process<StiefelRMSprop>(
+      torch::optim::RMSpropOptions(0.01).momentum(0.5).centered(true));
+}
+
+TEST(SavedOptimizer, AdagradResumesBitForBit) {
+  expect_exact_resume_in_a_new_process<StiefelAdagrad>(
+      torch::optim::AdagradOptions(0.01).lr_decay(0.1));
+}
+
 TEST(SavedOptimizer, StateOfAnotherShapeIsRefusedAndChangesNothing) {
   StiefelAdam saved({tagged_parameter(6, 2)}, 0.5);
   step_with(saved, at::ones({6, 2}, at::kDouble));

@@ -86,6 +86,43 @@ TEST(StiefelAdam, MomentsFollowTorchsRules) {
   }
 }
 
+TEST(StiefelRMSprop, FollowsTorchsRules) {
+  for (const bool centered : {false, true}) {
+    for (const double momentum : {0.0, 0.7}) {
+      expect_torchs_rule_on_the_manifold<StiefelRMSprop, torch::optim::RMSprop>(
+          torch::optim::RMSpropOptions(0.01)
+              .alpha(0.8)
+              .eps(1e-4)
+              .weight_decay(0.3)
+              .momentum(momentum)
+              .centered(centered),
+          false);
+    }
+  }
+}
+
+TEST(StiefelRMSprop, CentredOnASteadyGradientItStaysFinite) {
+  const at::Tensor weight = tagged_parameter(30, 8, at::kFloat);
+  const at::Tensor gradient = at::randn_like(weight);
+  StiefelRMSprop optimizer({weight}, torch::optim::RMSpropOptions(0).alpha(0.3).centered(true));
+  for (int step = 0; step < 40; ++step) {
+    step_with(optimizer, gradient);
+  }
+  EXPECT_THAT(weight, IsOrthonormal(1e-6));
+}
+
+TEST(StiefelAdagrad, FollowsTorchsRules) {
+  for (const double start : {0.0, 0.5}) {
+    expect_torchs_rule_on_the_manifold<StiefelAdagrad, torch::optim::Adagrad>(
+        torch::optim::AdagradOptions(0.05)
+            .lr_decay(0.2)
+            .eps(1e-4)
+            .weight_decay(0.3)
+            .initial_accumulator_value(start),
+        false);
+  }
+}
+
 template <typename Ours, typename Torchs, typename Options>
 void expect_torchs_update_when_untagged(const Options& options) {
   const std::vector<at::Tensor> free{at::randn({5, 4}), at::randn({5})};
@@ -112,6 +149,10 @@ TEST(UntaggedParameters, GetTorchsUpdateBitForBit) {
       AdamOptions(0.1).amsgrad(true).weight_decay(0.01));
   expect_torchs_update_when_untagged<StiefelAdamW, torch::optim::AdamW>(
       torch::optim::AdamWOptions(0.1));
+  expect_torchs_update_when_untagged<StiefelRMSprop, torch::optim::RMSprop>(
+      torch::optim::RMSpropOptions(0.1).momentum(0.5).centered(true).weight_decay(0.01));
+  expect_torchs_update_when_untagged<StiefelAdagrad, torch::optim::Adagrad>(
+      torch::optim::AdagradOptions(0.1).lr_decay(0.1).weight_decay(0.01));
 }
 
 TEST(StiefelSGD, ANormalOrZeroGradientMovesNothing) {

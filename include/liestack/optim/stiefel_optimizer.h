@@ -13,7 +13,7 @@ std::shared_ptr<OptimizerMemory> make_optimizer_memory();
 /// Torch's optimizer `Base`, except that parameters tagged by `make_orthonormal` move along exact
 /// geodesics of the Stiefel manifold. It has the constructors, options and state types of `Base`.
 ///
-///  - Untagged parameters get the update of `Base`, bit for bit. Where Adam's would be wrong, a
+///  - Untagged parameters get the update of `Base`, bit for bit. Where that would be wrong, a
 ///    complex one is stepped as real pairs and a float16 one through a float32 master copy.
 ///  - Weight decay is normal to the manifold, so it leaves tagged weights alone.
 ///  - `.grad` is never written, and a parameter that a group lists twice is stepped once.

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "step/rule.h"
+
+namespace liestack::detail {
+
+/// RMSprop on the projected gradient. The step follows the projection of its usual update.
+struct RMSpropRule : Rule {
+  [[nodiscard]] std::vector<std::string_view> state_names() const override;
+  [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
+
+  double lr = 0;
+  double alpha = 0;
+  double eps = 0;
+  double momentum = 0;
+  bool centered = false;
+};
+
+} // namespace liestack::detail
