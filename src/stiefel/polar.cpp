@@ -36,7 +36,7 @@ bool iterate(Backend& backend, at::Tensor& x) {
   }
   double least = scale * likely_least_singular_value(x.size(1), x.size(2));
   for (int iteration = 0; iteration < kMostIterations; ++iteration) {
-    if (drift < std::sqrt(rounding) / 2) {
+    if (drift < 2 * std::sqrt(rounding)) { // The last step squares it.
       add_change(backend, x, {{-0.5, x, excess}});
       return true;
     }

@@ -13,7 +13,7 @@ namespace {
 constexpr double kLargestNormalPart = 3;
 
 // Up to this order, the series loses nothing as a sum of powers, which takes fewer operations.
-constexpr size_t kLongestPowerSum = 8;
+constexpr size_t kLongestPowerSum = 10;
 
 Symmetry symmetry_of_order(size_t k) {
   return k % 2 == 0 ? Symmetry::Hermitian : Symmetry::Skew;
@@ -94,16 +94,20 @@ class TallGeodesic : public Geodesic {
     }
   }
 
-  // A bound ρ on ‖Ω‖. −U₂ is the velocity's Gram matrix, and U₄, where it is due anyway, is
-  // tighter.
+  // A bound ρ on ‖Ω‖, by ‖Ω‖ᵏ ≤ 2‖Uₖ‖ for even k. Higher powers are tighter, if they are due
+  // anyway.
   double generator_norm() {
-    const double rho = std::sqrt(2 * squared_speed_.value());
-    if (!measures_freely_ || !(rho < 4 * kLongestSeries) ||
-        ExponentialSeries(rho, a_.scalar_type()).order() <= 4) {
-      return rho;
+    double rho = std::sqrt(2 * squared_speed_.value());
+    for (size_t k = 4; measures_freely_ && rho < 4 * kLongestSeries; k += 2) {
+      const size_t order = ExponentialSeries(rho, a_.scalar_type()).order();
+      if (order <= k || (k > 4 && order > kLongestPowerSum)) {
+        break;
+      }
+      compute_powers(k);
+      rho = std::min(
+          rho, std::pow(2 * backend_.norm_bound(powers_[k]).value(), 1 / static_cast<double>(k)));
     }
-    compute_powers(4);
-    return std::min(rho, std::pow(2 * backend_.norm_bound(powers_[4]).value(), 0.25));
+    return rho;
   }
 
   // Σ factors[k + shift] · Uₖ: a polynomial's top block, or with a shift of 1 the one below it.

@@ -89,7 +89,7 @@ bool add_dense_product(const at::Tensor& out, double keep, const Product& produc
     return false;
   }
   // Narrower strips skip more of the upper triangle, but run further below the BLAS's peak.
-  constexpr int64_t kStripWidth = 64;
+  constexpr int64_t kStripWidth = 32;
   constexpr int64_t kMostStrips = 8;
   const int64_t strips = only_lower_triangle ? std::min(side / kStripWidth, kMostStrips) : 1;
   if (strips <= 1) {
