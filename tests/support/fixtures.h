@@ -58,10 +58,10 @@ inline at::Tensor dense_geodesic(const at::Tensor& x, const at::Tensor& v) {
 struct Clusters {
   explicit Clusters(int64_t rows = 240, int64_t width = 20, int64_t classes = 3,
                     at::ScalarType type = at::kFloat)
-      : labels(at::arange(rows) % classes),
-        inputs((0.7 * at::rand({classes, width}).round().index_select(0, labels) +
-                0.3 * at::rand({rows, width}))
-                   .to(type)) {}
+      : labels(at::arange(rows) % classes), inputs(0.3 * at::rand({rows, width})) {
+    // A statement of its own, since compilers differ in the order of two draws within one.
+    inputs = (0.7 * at::rand({classes, width}).round().index_select(0, labels) + inputs).to(type);
+  }
 
   at::Tensor labels, inputs;
 };
