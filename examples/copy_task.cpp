@@ -57,6 +57,7 @@ void train(bool orthogonal, double recurrent_lr, int64_t delay, int64_t steps) {
   if (orthogonal) {
     optimizer = std::make_unique<liestack::StiefelAdam>(groups);
   } else {
+    liestack::untag_orthonormal(rnn.recurrent);
     optimizer = std::make_unique<torch::optim::Adam>(groups);
   }
   for (int64_t step = 0; step < steps; ++step) {
