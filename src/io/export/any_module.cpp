@@ -74,14 +74,27 @@ void make_inputs_contiguous(torch::jit::Graph& graph) {
   }
 }
 
-// An empty stride means the kernel's size, but ONNX's exporter cannot read one.
-void spell_out_pooling_strides(torch::jit::Graph& graph) {
+// C++ may give a pooling or a convolution one number for all sides, and no stride for the kernel's
+// size. ONNX's exporter reads neither.
+void spell_out_windows(torch::jit::Graph& graph) {
   for (torch::jit::Node* node : graph.nodes()) {
     const std::string_view name = node->kind().toUnqualString();
-    if ((name.starts_with("max_pool") || name.starts_with("avg_pool")) &&
-        node->inputs().size() > 2 && node->input(2)->node()->kind() == c10::prim::ListConstruct &&
-        node->input(2)->node()->inputs().empty()) {
-      node->replaceInput(2, node->input(1));
+    const bool pools = name.starts_with("max_pool") || name.starts_with("avg_pool");
+    if (!pools && name != "_convolution") {
+      continue;
+    }
+    const size_t sides =
+        pools ? node->schema().arguments()[1].N().value_or(1)
+              : node->output()->type()->expectRef<c10::TensorType>().dim().value_or(3) - 2;
+    for (size_t i = 1; i < node->inputs().size(); ++i) {
+      torch::jit::Node* list = node->input(i)->node();
+      if (list->kind() == c10::prim::ListConstruct && list->inputs().empty() && pools) {
+        node->replaceInput(i, node->input(1));
+      } else if (list->kind() == c10::prim::ListConstruct) {
+        while (!list->inputs().empty() && list->inputs().size() < sides) {
+          list->addInput(list->input(0));
+        }
+      }
     }
   }
 }
@@ -99,7 +112,7 @@ std::string export_traced(torch::nn::Module& module, const BoxedForward& forward
   const Graph graph = std::move(found.pattern).into_graph();
   follow_devices_of_inputs(*graph);
   make_inputs_contiguous(*graph);
-  spell_out_pooling_strides(*graph);
+  spell_out_windows(*graph);
   std::string rules = add_guards(*graph, subject.inputs(), found.axes, found.sum_limits);
   torch::jit::EliminateDeadCode(graph);
   for (size_t i = 1; i < graph->inputs().size(); ++i) {

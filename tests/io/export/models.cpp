@@ -130,9 +130,11 @@ ExportModel packed_lstm() {
 ExportModel convolutional() {
   nn::Sequential layers(nn::Conv2d(nn::Conv2dOptions(3, 4, 3).stride(2)), nn::BatchNorm2d(4),
                         nn::ReLU());
+  const Tensor mixing = at::randn({4, 4, 3, 3}) / 6;
   layers->forward(at::randn({8, 3, 9, 9})); // Gives the norm its statistics.
   const auto forward = [=](const Tensor& images) mutable {
-    const Tensor maps = at::max_pool2d(layers->forward(images), 2).relu();
+    const Tensor pooled = at::max_pool2d(layers->forward(images), 2);
+    const Tensor maps = at::conv2d(pooled, mixing, {}, /*stride=*/1, /*padding=*/1).relu();
     return maps.view({maps.size(0), 4, maps.size(2) * maps.size(3)}).mean(2);
   };
   return model(layers, forward, [](int64_t batch, int64_t length) {
