@@ -19,3 +19,10 @@ dependencies:
   - pytorch=2.14.*=cpu*
   - numpy
   - pytest
+  - scikit-learn
+  - pandas
+  # The Python package
+  - pip
+  - pybind11
+  - scikit-build-core
+  - tqdm

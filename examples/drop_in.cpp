@@ -1,4 +1,4 @@
-// The smallest use: two lines keep a convolution's filters orthonormal while it learns to tell
+// The smallest use: two lines keep a network's weights orthogonal while it learns to tell
 // horizontal stripes from vertical ones.
 #include <liestack/optim/adam.h>
 #include <liestack/stiefel/tag.h>
@@ -20,7 +20,7 @@ struct Net : torch::nn::Module {
 int main() {
   torch::manual_seed(0);
   Net net;
-  liestack::make_orthonormal(net.conv->weight);            // One.
+  liestack::make_orthogonal(net);            // One.
   liestack::StiefelAdam optimizer(net.parameters(), 0.02); // Two.
 
   double accuracy = 0;

@@ -22,15 +22,18 @@ endfunction()
 
 liestack_add_folder(backend backend.cpp exact_scope.cpp measurement.cpp products.cpp
   tensor/tensor_backend.cpp)
-liestack_add_folder(backend/cpu cpu_backend.cpp dense_backend.cpp dense_product.cpp gemm.cpp
+liestack_add_folder(backend/cpu columns.cpp cpu_backend.cpp dense_backend.cpp dense_product.cpp gemm.cpp
   interleaved_backend.cpp processor.cpp scratch.cpp transpose.cpp)
-liestack_add_folder(stiefel drift_watch.cpp geodesic.cpp geometry.cpp long_geodesic.cpp low_rank.cpp
-  matrices.cpp polar.cpp series.cpp square_geodesic.cpp tag.cpp tag_storage.cpp tall_geodesic.cpp)
-liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp refusals.cpp
-  rmsprop_rule.cpp rule.cpp sgd_rule.cpp step.cpp)
-liestack_add_folder(optim stiefel_optimizer.cpp)
-liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp lie_autoencoder.cpp
-  noise.cpp rbm.cpp rbm_likelihood.cpp rbm_rules.cpp rbm_units.cpp sparse_autoencoder.cpp stack.cpp)
+liestack_add_folder(stiefel constraint.cpp drift_watch.cpp geodesic.cpp geometry.cpp lengths.cpp
+  long_geodesic.cpp low_rank.cpp matrices.cpp polar.cpp series.cpp square_geodesic.cpp tag.cpp
+  tag_storage.cpp tagging.cpp tall_geodesic.cpp)
+liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp lost_tags.cpp
+  refusals.cpp rmsprop_rule.cpp rule.cpp sgd_rule.cpp step.cpp)
+liestack_add_folder(step/lbfgs factor.cpp lbfgs.cpp line_search.cpp manifold.cpp pairs.cpp)
+liestack_add_folder(optim lbfgs.cpp stiefel_optimizer.cpp)
+liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp layer_weights.cpp
+  lie_autoencoder.cpp noise.cpp rbm.cpp rbm_likelihood.cpp rbm_rules.cpp rbm_units.cpp
+  sparse_autoencoder.cpp stack.cpp tag_module.cpp)
 liestack_add_folder(train data.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp margin.cpp
   pretrain.cpp run_description.cpp schedule.cpp snapshot.cpp snapshot_version1.cpp start.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)

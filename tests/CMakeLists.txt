@@ -5,12 +5,12 @@ find_package(Python3 COMPONENTS Interpreter)
 set(optimizer_tests
   backend/backends_test.cpp stiefel/geometry_test.cpp stiefel/low_rank_test.cpp
   stiefel/series_test.cpp stiefel/tag_test.cpp step/step_test.cpp optim/any_loop_test.cpp
-  optim/any_weight_test.cpp optim/drift_test.cpp optim/mistakes_test.cpp optim/serialize_test.cpp
-  optim/update_rules_test.cpp support/main.cpp)
+  optim/any_weight_test.cpp optim/drift_test.cpp optim/lbfgs_test.cpp optim/lengths_test.cpp
+  optim/mistakes_test.cpp optim/serialize_test.cpp optim/update_rules_test.cpp support/main.cpp)
 set(model_tests
   nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_likelihood_test.cpp nn/rbm_test.cpp
-  nn/rbm_theorems_test.cpp nn/stack_test.cpp train/fine_tune_test.cpp train/pretrain_test.cpp
-  examples/idx_test.cpp)
+  nn/rbm_theorems_test.cpp nn/stack_test.cpp nn/tag_module_test.cpp train/fine_tune_test.cpp
+  train/pretrain_test.cpp examples/idx_test.cpp)
 if(TARGET liestack_gloo)
   list(APPEND model_tests train/distributed_test.cpp)
 endif()

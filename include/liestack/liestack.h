@@ -15,6 +15,7 @@
 #include <liestack/nn/stack.h>
 #include <liestack/optim/adagrad.h>
 #include <liestack/optim/adam.h>
+#include <liestack/optim/lbfgs.h>
 #include <liestack/optim/rmsprop.h>
 #include <liestack/optim/sgd.h>
 #include <liestack/optim/stiefel_optimizer.h>

@@ -3,6 +3,7 @@
 #include "backend/measurement.h"
 
 #include <c10/util/ArrayRef.h>
+#include <c10/util/SmallVector.h>
 
 #include <cstdint>
 #include <memory>
@@ -20,6 +21,12 @@ struct Term {
 struct Product {
   double weight;
   at::Tensor left, right;
+};
+
+/// Two batches of one shape and layout.
+struct Pair {
+  const at::Tensor& left;
+  const at::Tensor& right;
 };
 
 /// What the caller knows of a square result, so that half of it need not be computed.
@@ -74,6 +81,17 @@ class Backend {
   /// out = values / (√squares + offset), likewise. `out` is neither of the others.
   virtual void divide_by_root(const at::Tensor& out, const at::Tensor& values,
                               const at::Tensor& squares, double offset) = 0;
+
+  /// For each pair, the real parts of the inner products of matching columns, as count×1×columns.
+  virtual c10::SmallVector<at::Tensor, 3> column_products(c10::ArrayRef<Pair> pairs) = 0;
+
+  /// out = matrices · diag(factors), for `factors` laid out like those products. `out` may be
+  /// `matrices`.
+  virtual void scale_columns(const at::Tensor& out, const at::Tensor& matrices,
+                             const at::Tensor& factors) = 0;
+
+  /// squareᵢⱼ /= termsᵢ + termsⱼ, likewise.
+  virtual void divide_by_pair_sums(const at::Tensor& square, const at::Tensor& terms) = 0;
 
   /// Zeroes each of `matrices` whose Frobenius norm is at most `share` of that of its `yardstick`.
   virtual void zero_if_below(const at::Tensor& matrices, double share,

@@ -11,7 +11,6 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <charconv>
 
 namespace liestack {
 namespace {
@@ -45,25 +44,23 @@ detail::Archive archive_of(std::string content, const torch::nn::Module& module)
   detail::Archive archive{std::move(content), {}, detail::tensors_of(module)};
   add_meaning(module, "", archive.text);
   for (const auto& [name, tensor] : archive.tensors) {
-    if (const int64_t count = detail::tagged_matrices(tensor); count > 0) {
-      archive.text[tag_key(name)] = std::to_string(count);
+    if (const detail::Constraint constraint = detail::constraint_of(tensor)) {
+      archive.text[tag_key(name)] = text_of(constraint);
     }
   }
   return archive;
 }
 
-int64_t saved_tag(const detail::Archive& archive, const std::string& name) {
+detail::Constraint saved_tag(const detail::Archive& archive, const std::string& name) {
   const auto found = archive.text.find(tag_key(name));
   if (found == archive.text.end()) {
-    return 0;
+    return {};
   }
   const std::string& text = found->second;
-  const at::Tensor& tensor = archive.tensors.at(name);
-  int64_t count = 0;
-  std::from_chars(text.data(), text.data() + text.size(), count);
-  TORCH_CHECK(count > 0 && tensor.dim() >= 2 && tensor.size(0) % count == 0, "the saved tag \"",
-              text, "\" does not fit \"", name, "\"");
-  return count;
+  const detail::Constraint constraint = detail::constraint_in(text);
+  TORCH_CHECK(constraint.fits(archive.tensors.at(name)), "the saved tag \"", text,
+              "\" does not fit \"", name, "\"");
+  return constraint;
 }
 
 // The saved architecture, with `stand_in(tensor)` in the place of each tensor.
@@ -99,7 +96,7 @@ Stack stack_of(const detail::Archive& archive) {
     const at::Tensor& tensor = tensors.at(name);
     const bool is_shared = saved.storage().use_count() > 1;
     tensor.set_data(saved.to(tensor.scalar_type(), false, /*copy=*/is_shared).contiguous());
-    detail::set_tagged_matrices(tensor, saved_tag(archive, name));
+    detail::set_constraint(tensor, saved_tag(archive, name));
     detail::offer_label(tensor, name);
   }
   return stack;
@@ -136,14 +133,14 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
                 path, " has ", name, " ", saved, ", but the model has ", ours->second,
                 ": build the model with the options that it was saved with");
   }
-  std::map<std::string, int64_t> tags;
+  std::map<std::string, detail::Constraint> tags;
   for (const auto& [name, tensor] : archive.tensors) {
     tags[name] = saved_tag(archive, name);
   }
   detail::restore(targets, archive.tensors, path.string());
   for (const auto& [name, target] : targets) {
-    if (tags[name] > 0) {
-      detail::set_tagged_matrices(target, tags[name]);
+    if (tags[name]) {
+      detail::set_constraint(target, tags[name]);
       detail::offer_label(target, name);
     }
   }

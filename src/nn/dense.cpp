@@ -68,7 +68,7 @@ void DenseImpl::reset() {
 
 void DenseImpl::pretty_print(std::ostream& stream) const {
   stream << name() << "(" << inputs() << ", " << outputs() << ", " << name_of(activation)
-         << (is_tagged_orthonormal(weight) ? ", orthonormal)" : ")");
+         << (is_tagged_orthonormal(weight) ? ", orthonormal)" : is_tagged_orthogonal(weight) ? ", orthogonal)" : ")");
 }
 
 torch::Tensor DenseImpl::preactivation(const torch::Tensor& input) const {

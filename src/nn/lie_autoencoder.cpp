@@ -61,6 +61,8 @@ std::optional<ResidualGradient> LieAutoencoderImpl::residual_gradient(
 
 ResidualGradient LieAutoencoderImpl::residuals(const torch::Tensor& batch) const {
   detail::check_batch(name(), batch, options.inputs(), weight);
+  TORCH_CHECK(!is_tagged_orthogonal(weight), "a Lie layer decodes by its weight's transpose, so its "
+              "rows must have length 1: call make_orthonormal on it, not make_orthogonal");
   const detail::ExactScope scope;
   const torch::Tensor x = batch - centre;
   const torch::Tensor codes = detail::matrix_product(x, weight.t());

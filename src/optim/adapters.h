@@ -49,7 +49,6 @@ template <> struct Adapter<torch::optim::SGD> {
 
   static SGDRule rule(const Options& options) {
     SGDRule rule;
-    rule.lr = options.lr();
     rule.momentum = options.momentum();
     rule.dampening = options.dampening();
     rule.nesterov = options.nesterov();
@@ -72,10 +71,10 @@ template <> struct Adapter<torch::optim::SGD> {
 template <typename Options, typename State> struct AdamAdapter : AdaptiveAdapter<Options, State> {
   static AdamRule rule(const Options& options) {
     AdamRule rule;
-    rule.lr = options.lr();
     std::tie(rule.beta1, rule.beta2) = options.betas();
     rule.eps = options.eps();
     rule.amsgrad = options.amsgrad();
+    rule.decoupled = std::is_same_v<Options, torch::optim::AdamWOptions>;
     return rule;
   }
 
@@ -103,7 +102,6 @@ struct Adapter<torch::optim::RMSprop>
     : AdaptiveAdapter<torch::optim::RMSpropOptions, torch::optim::RMSpropParamState> {
   static RMSpropRule rule(const Options& options) {
     RMSpropRule rule;
-    rule.lr = options.lr();
     rule.alpha = options.alpha();
     rule.eps = options.eps();
     rule.momentum = options.momentum();
@@ -127,7 +125,6 @@ struct Adapter<torch::optim::Adagrad>
     : AdaptiveAdapter<torch::optim::AdagradOptions, torch::optim::AdagradParamState> {
   static AdagradRule rule(const Options& options) {
     AdagradRule rule;
-    rule.lr = options.lr();
     rule.lr_decay = options.lr_decay();
     rule.initial_sum = options.initial_accumulator_value();
     rule.eps = options.eps();

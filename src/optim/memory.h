@@ -20,6 +20,9 @@ struct OptimizerMemory {
   bool doubts_tags = true;
 };
 
+/// In an optimizer's archive.
+constexpr const char* kChecksumKey = "liestack_checksum";
+
 using Groups = std::vector<torch::optim::OptimizerParamGroup>;
 
 /// Calls `visit(parameter, group, index)` once for each parameter, however often its group lists

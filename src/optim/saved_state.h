@@ -13,8 +13,6 @@
 /// An optimizer's archive: torch's own, with the master copies and a checksum beside it.
 namespace liestack::detail {
 
-constexpr const char* kChecksumKey = "liestack_checksum";
-
 /// Calls `visit(parameter, key, place)`, with the key of each parameter's master copy.
 template <typename Visit> void for_each_saved(const Groups& groups, const Visit& visit) {
   std::vector<size_t> distinct(groups.size());

@@ -3,7 +3,7 @@
 #include "optim/memory.h"
 #include "optim/saved_state.h"
 #include "optim/untagged.h"
-#include "step/refusals.h"
+#include "step/lost_tags.h"
 
 #include <ATen/ops/view_as_complex.h>
 
@@ -71,7 +71,10 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   std::vector<decltype(Adapter::rule(detail::options_of<Base>(groups.front())))> rules;
   std::vector<Names> names;
   for (const auto& group : groups) {
-    rules.push_back(Adapter::rule(detail::options_of<Base>(group)));
+    const auto& options = detail::options_of<Base>(group);
+    rules.push_back(Adapter::rule(options));
+    rules.back().lr = options.lr();
+    rules.back().weight_decay = options.weight_decay();
     names.push_back(rules.back().state_names());
   }
 
@@ -80,15 +83,15 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   std::vector<detail::Newcomer> newcomers;
   bool has_tags = false;
   detail::for_each_parameter(groups, [&](const at::Tensor& parameter, size_t group, size_t index) {
-    const int64_t matrices = detail::tagged_matrices(parameter);
-    has_tags = has_tags || matrices > 0;
+    const detail::Constraint constraint = detail::constraint_of(parameter);
+    has_tags = has_tags || constraint;
     if (!parameter.grad().defined()) {
       return;
     }
-    if (matrices > 0) {
+    if (constraint) {
       TORCH_CHECK(std::isfinite(rules[group].lr), "lr must be finite, got ", rules[group].lr);
       weights.push_back(
-          {parameter, parameter.grad(), matrices, &rules[group], {}, 0, {}, group, index});
+          {parameter, parameter.grad(), constraint, &rules[group], {}, 0, {}, group, index});
       fetch_state<Base>(weights.back(), names[group], this->state(), memory.masters);
       return;
     }
@@ -107,7 +110,7 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   }
   if (!std::exchange(memory.has_stepped, true) && !has_tags && memory.doubts_tags) {
     TORCH_WARN("no parameter of this Stiefel optimizer is tagged, so it works as torch's own. Call "
-               "make_orthonormal, or copy_orthonormal_tags after cloning a model");
+               "make_orthogonal or make_orthonormal, or copy_orthonormal_tags after cloning a model");
   }
   {
     const detail::UntaggedParameters<Base> others(groups, std::move(untagged), this->state(),

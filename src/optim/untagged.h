@@ -3,8 +3,6 @@
 #include "optim/memory.h"
 #include "support/float_types.h"
 
-#include <ATen/ops/where.h>
-
 namespace liestack::detail {
 
 /// While it lives, the groups hold only the untagged parameters, for torch's own step.
@@ -45,11 +43,10 @@ template <typename Base> class UntaggedParameters {
   at::Tensor stand_in_for(const at::Tensor& parameter, Masters& masters) const {
     at::Tensor stand_in = as_real(parameter.detach());
     if (stand_in.scalar_type() == at::kHalf) {
-      // The master counts only where it still rounds to the parameter, which users may overwrite.
       at::Tensor& master = masters[parameter.unsafeGetTensorImpl()];
-      const at::Tensor known = master.defined() ? master.to(parameter.device()) : stand_in;
-      stand_in = master =
-          at::where(known.to(at::kHalf).eq(stand_in), known, stand_in.to(at::kFloat));
+      stand_in = master = master.defined()
+                              ? refined_by(master.to(parameter.device()), stand_in, at::kHalf)
+                              : stand_in.to(at::kFloat);
     }
     stand_in.mutable_grad() = as_real(parameter.grad().resolve_conj()).to(stand_in.dtype());
     if (auto* state = state_of<Base>(states_, parameter)) {

@@ -5,11 +5,10 @@
 namespace liestack::detail {
 
 /// Adagrad on the projected gradient. The step follows the projection of its usual update.
-struct AdagradRule : Rule {
+struct AdagradRule : AdaptiveRule {
   [[nodiscard]] std::vector<std::string_view> state_names() const override { return {"sum"}; }
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
 
-  double lr = 0;
   double lr_decay = 0;
   double initial_sum = 0;
   double eps = 0;

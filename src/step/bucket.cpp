@@ -2,10 +2,9 @@
 
 #include "step/gather.h"
 #include "stiefel/drift_watch.h"
-#include "stiefel/matrices.h"
+#include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
-#include <ATen/ops/where.h>
 #include <torch/csrc/autograd/variable.h>
 
 namespace liestack::detail {
@@ -21,14 +20,14 @@ Bucket::Bucket(Weight& first, BatchLimits limits)
     : weights_{&first}, capacity_(first.value.numel() > limits.largest_joined ? 1
                                   : limits.is_queued ? limits.piece / first.value.numel()
                                                      : SIZE_MAX),
-      rows_(rows_per_matrix(first.value, first.matrices)),
+      form_(first.value, first.constraint),
       type_(at::toOpMathType(first.value.scalar_type())) {}
 
 bool Bucket::try_add(Weight& weight) {
   const Weight& like = first();
   const bool fits =
       weights_.size() < capacity_ && weight.rule == like.rule && weight.age == like.age &&
-      weight.matrices == like.matrices && weight.value.sizes() == like.value.sizes() &&
+      weight.constraint == like.constraint && weight.value.sizes() == like.value.sizes() &&
       weight.value.dtype() == like.value.dtype() && weight.value.device() == like.value.device() &&
       weight.master.defined() == like.master.defined();
   if (fits) {
@@ -62,16 +61,13 @@ template <typename Member> void Bucket::fit(const Member& member) {
 }
 
 at::Tensor Bucket::gathered(const std::vector<at::Tensor>& tensors, Scratch& scratch) const {
-  const at::Tensor all = tensors.size() == 1 ? tensors.front() : gather(tensors, scratch);
-  return as_matrices(all.scalar_type() == type_ ? all : all.to(type_),
-                     std::ssize(tensors) * first().matrices, rows_);
+  const at::Tensor all = gather(tensors, scratch);
+  return as_matrices(all.scalar_type() == type_ ? all : all.to(type_), form_);
 }
 
 void Bucket::scatter_to(const std::vector<at::Tensor>& tensors, const at::Tensor& matrices) const {
   if (!matrices.is_alias_of(tensors.front())) {
-    at::DimVector sizes(first().value.sizes());
-    sizes.insert(sizes.begin(), std::ssize(tensors));
-    scatter(from_matrices(matrices, rows_, sizes), tensors);
+    scatter(from_matrices(matrices, form_, sizes_of_all(std::ssize(tensors), first().value)), tensors);
   }
 }
 
@@ -82,10 +78,9 @@ void Bucket::open(Scratch& scratch) {
   const at::Tensor& like = first().value;
   x_ = gathered(each(&Weight::value), scratch);
   if (first().master.defined() && type_ != like.scalar_type()) {
-    // The master counts only where it still rounds to the weight, which users may overwrite.
     const at::Tensor master =
         gathered(each([&](Weight* weight) { return weight->master.to(like.device()); }), scratch);
-    x_ = at::where(master.to(like.dtype()).eq(x_), master, x_);
+    x_ = refined_by(master, x_, like.scalar_type());
   }
   gradient_ = gathered(each([](Weight* weight) {
                          return weight->gradient.layout() == at::kStrided

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/scratch.h"
 #include "step/weight.h"
+#include "stiefel/matrices.h"
 
 namespace liestack::detail {
 
@@ -43,7 +44,7 @@ class Bucket {
 
   std::vector<Weight*> weights_;
   size_t capacity_;
-  int64_t rows_;
+  MatrixForm form_;
   at::ScalarType type_;
   at::Tensor x_, gradient_;
   std::vector<at::Tensor> state_;

@@ -13,12 +13,6 @@
 namespace liestack::detail {
 namespace {
 
-at::DimVector sizes_of_all(int64_t count, const at::Tensor& each) {
-  at::DimVector sizes(each.sizes());
-  sizes.insert(sizes.begin(), count);
-  return sizes;
-}
-
 bool are_in_a_row(const std::vector<at::Tensor>& tensors) {
   const at::Tensor& first = tensors.front();
   int64_t offset = first.storage_offset();
@@ -38,10 +32,16 @@ bool are_plain_rows(const std::vector<at::Tensor>& tensors, at::ScalarType type)
 
 } // namespace
 
+at::DimVector sizes_of_all(int64_t count, const at::Tensor& each) {
+  at::DimVector sizes(each.sizes());
+  sizes.insert(sizes.begin(), count);
+  return sizes;
+}
+
 at::Tensor gather(const std::vector<at::Tensor>& tensors, Scratch& scratch) {
   const at::Tensor& first = tensors.front();
   if (tensors.size() == 1) {
-    return first.unsqueeze(0);
+    return first;
   }
   const at::DimVector sizes = sizes_of_all(std::ssize(tensors), first);
   if (are_in_a_row(tensors)) {
@@ -60,9 +60,6 @@ at::Tensor gather(const std::vector<at::Tensor>& tensors, Scratch& scratch) {
 
 void scatter(const at::Tensor& all, const std::vector<at::Tensor>& tensors) {
   const at::Tensor& first = tensors.front();
-  if (all.is_alias_of(first)) {
-    return;
-  }
   if (!all.is_contiguous() || !are_plain_rows(tensors, all.scalar_type())) {
     at::_foreach_copy_(tensors, all.to(first.scalar_type()).unbind());
     return;

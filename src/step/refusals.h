@@ -14,14 +14,4 @@ std::string place_in_words(size_t group, size_t index);
 /// Throws unless the drift of `weights` is rounding from outside that a step can absorb.
 void refuse_unless_rounded(const std::vector<Weight*>& weights);
 
-/// An untagged parameter at its first step.
-struct Newcomer {
-  at::Tensor value;
-  size_t group, index;
-};
-
-/// Throws for a matrix that is orthonormal to rounding and not marked as free, as in the clone of a
-/// tagged model.
-void refuse_lost_tags(const std::vector<Newcomer>& newcomers);
-
 } // namespace liestack::detail

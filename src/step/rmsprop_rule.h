@@ -5,11 +5,10 @@
 namespace liestack::detail {
 
 /// RMSprop on the projected gradient. The step follows the projection of its usual update.
-struct RMSpropRule : Rule {
+struct RMSpropRule : AdaptiveRule {
   [[nodiscard]] std::vector<std::string_view> state_names() const override;
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
 
-  double lr = 0;
   double alpha = 0;
   double eps = 0;
   double momentum = 0;

@@ -16,11 +16,11 @@ Move SGDRule::move(Backend& backend, const RuleInput& input) const {
   // As in torch, the first gradient is not dampened.
   const double share = input.age == 0 ? 1 : 1 - dampening;
   if (!nesterov) {
-    add_velocity(backend, buffer, momentum, {x, input.gradient, share, Velocity::Gradient});
+    add_gradient(backend, buffer, momentum, share, input);
     return {x, buffer, -lr, Velocity::Projection};
   }
   const at::Tensor direction = backend.empty_like(x);
-  add_velocity(backend, direction, 0, {x, input.gradient, 1, Velocity::Gradient});
+  add_gradient(backend, direction, 0, 1, input);
   backend.assign(buffer, {{momentum, buffer}, {share, direction}});
   backend.assign(direction, {{1, direction}, {momentum, buffer}});
   return {x, direction, -lr, Velocity::Projection};

@@ -10,7 +10,6 @@ struct SGDRule : Rule {
   [[nodiscard]] std::vector<std::string_view> state_names() const override;
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
 
-  double lr = 0;
   double momentum = 0;
   double dampening = 0;
   bool nesterov = false;

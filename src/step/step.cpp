@@ -2,6 +2,7 @@
 
 #include "backend/exact_scope.h"
 #include "step/refusals.h"
+#include "stiefel/lengths.h"
 #include "stiefel/matrices.h"
 #include "stiefel/polar.h"
 #include "support/float_types.h"
@@ -78,9 +79,7 @@ class PieceUnderWay {
       each = backend_.arrange(each, x_);
     }
     arranged_x_ = backend_.arrange(x_, x_);
-    const RuleInput input{arranged_x_, backend_.arrange(piece.of(piece.bucket.gradient()), x_),
-                          arranged, first.age, first.value.scalar_type()};
-    geodesic_ = Geodesic::begin(backend_, first.rule->move(backend_, input));
+    begin(first, backend_.arrange(piece.of(piece.bucket.gradient()), x_), arranged);
     for (size_t i = 0; i < state.size(); ++i) {
       backend_.put_back(state[i], arranged[i]);
     }
@@ -94,6 +93,24 @@ class PieceUnderWay {
   }
 
  private:
+  void begin(const Weight& like, at::Tensor gradient, std::span<const at::Tensor> state) {
+    const Rule& rule = *like.rule;
+    const bool has_lengths = like.constraint.has_lengths;
+    const at::ScalarType type = like.value.scalar_type();
+    const double decay = has_lengths && !rule.decoupled ? rule.weight_decay : 0;
+    if (decay != 0 || rule.maximize) {
+      gradient = backend_.sum({{rule.maximize ? -1. : 1., gradient}, {decay, arranged_x_}});
+    }
+    Move move =
+        rule.move(backend_, {arranged_x_, gradient, state, like.age, type, has_lengths});
+    if (has_lengths && getenv("EXP")) move.scale *= std::pow(1 - (x_.size(2) - 1.0) / (2 * x_.size(1)), -atof(getenv("EXP")));
+    const LengthChange change{shortest_length(type, x_.size(1)),
+                              rule.decoupled ? 1 - (rule.lr * rule.weight_decay) : 1,
+                              rule.pace_of_lengths()};
+    geodesic_ =
+        has_lengths ? begin_with_lengths(backend_, move, change) : Geodesic::begin(backend_, move);
+  }
+
   Backend& backend_;
   at::Tensor x_, arranged_x_;
   std::unique_ptr<Geodesic> geodesic_;
@@ -138,10 +155,9 @@ void Step::sort_into_buckets(std::span<Weight> weights) {
     }
     if (to == buckets_.rend()) {
       const at::Tensor& value = weight.value;
-      const int64_t rows = rows_per_matrix(value, weight.matrices);
+      const MatrixForm form(value, weight.constraint);
       const Backend& for_many = workspace_.backends.front().choose(
-          value.options().dtype(at::toOpMathType(value.scalar_type())), INT64_MAX, rows,
-          value.numel() / (rows * weight.matrices));
+          value.options().dtype(at::toOpMathType(value.scalar_type())), INT64_MAX, form.rows, form.columns);
       buckets_.push_back({Bucket(weight, for_many.limits())});
     }
   }
@@ -164,7 +180,7 @@ void Step::check() {
       Backend& backend = piece.backend;
       const at::Tensor x = piece.of(bucket.x());
       found[piece.number] = {
-          backend.probe_drift(backend.arrange(x, x)),
+          probe_drift(backend, backend.arrange(x, x), bucket.first().constraint.has_lengths),
           backend.frobenius_norm(backend.arrange(piece.of(bucket.gradient()), x))};
     });
     for (Findings& each : found) {
@@ -203,7 +219,7 @@ void Step::take() {
     for_each_piece(bucket, workspace_, [&](const Piece& piece) {
       const at::Tensor x = piece.of(bucket.x());
       if (checked.has_drifted) { // By rounding from outside, such as a cast or a load.
-        x.copy_(polar_factor(x));
+        x.copy_(nearest_point(x, bucket.first().constraint.has_lengths));
       }
       if (!is_queued) {
         PieceUnderWay(piece).finish();

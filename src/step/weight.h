@@ -1,6 +1,7 @@
 #pragma once
 
 #include "step/rule.h"
+#include "stiefel/constraint.h"
 
 #include <c10/util/SmallVector.h>
 
@@ -11,8 +12,7 @@ namespace liestack::detail {
 struct Weight {
   at::Tensor value, gradient;
 
-  /// The constraint: how many orthonormal matrices `value` holds.
-  int64_t matrices;
+  Constraint constraint;
 
   /// Weights with the same rule may step together.
   const Rule* rule;

@@ -2,6 +2,7 @@
 
 #include "backend/backend.h"
 #include "backend/exact_scope.h"
+#include "stiefel/lengths.h"
 #include "stiefel/matrices.h"
 #include "stiefel/tag_storage.h"
 
@@ -14,20 +15,19 @@
 namespace liestack::detail {
 namespace {
 
-void check_still_on_manifold(const at::Tensor& weight, int64_t count) {
+void check_still_on_manifold(const at::Tensor& weight, const Constraint& constraint) {
   const ExactScope scope;
-  const at::Tensor x = as_matrices(weight.to(at::toOpMathType(weight.scalar_type())), count);
+  const at::Tensor x = as_matrices(weight.to(at::toOpMathType(weight.scalar_type())), constraint);
   Backends backends;
   Backend& backend = backends.choose(x);
-  if (backend.probe_drift(backend.arrange(x, x)).value() <= kLargestRounding) {
+  if (probe_drift(backend, backend.arrange(x, x), constraint.has_lengths).value() <= kLargestRounding) {
     return;
   }
-  const double drift = max_drift(x);
+  const double drift = max_drift(x, constraint.has_lengths);
   TORCH_CHECK(
       drift <= kLargestRounding, in_words(weight), " has left the manifold (error ", drift,
       "). Only a Stiefel optimizer keeps it there, and not once it is copied into a variable of "
-      "torch's type. If you changed it yourself, call make_orthonormal again, or untag_orthonormal "
-      "first");
+      "torch's type. If you changed it yourself, call make_", constraint.adjective(), " again, or untag_orthonormal first");
 }
 
 class DriftWatch : public torch::autograd::FunctionPreHook {
@@ -45,12 +45,12 @@ class DriftWatch : public torch::autograd::FunctionPreHook {
     constexpr int64_t kPassesPerProbe = 16;
     const auto held = weight_.lock();
     const at::Tensor weight = held ? at::Tensor(held) : at::Tensor();
-    if (const int64_t count = held ? tagged_matrices(weight) : 0; count > 0) {
+    if (const Constraint constraint = held ? constraint_of(weight) : Constraint()) {
       // Torch's SGD writes through data(), which leaves the version as it was.
       const int64_t passes = passes_++;
       const bool is_due = passes > 0 && (weight.is_cpu() || passes % kPassesPerProbe == 0);
       if (is_due || weight._version() != version_) {
-        check_still_on_manifold(weight, count);
+        check_still_on_manifold(weight, constraint);
         version_ = weight._version();
       }
     }
@@ -66,7 +66,7 @@ class DriftWatch : public torch::autograd::FunctionPreHook {
 } // namespace
 
 void vouch_for(const at::Tensor& weight) {
-  if (weight.is_inference() || tagged_matrices(weight) == 0) {
+  if (weight.is_inference() || !constraint_of(weight)) {
     return;
   }
   auto& hooks = torch::autograd::impl::hooks(weight);

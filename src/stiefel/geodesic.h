@@ -18,11 +18,25 @@ struct Move {
   at::Tensor direction;
   double scale = 1;
   Velocity velocity = Velocity::Projection;
+
+  /// Optional, for a projection: what each column weighs in the metric, as count×1×n.
+  at::Tensor metric = {};
 };
+
+/// out = keep · out + D − X·`part`
+void add_less_product(Backend& backend, const at::Tensor& out, double keep, const Move& move,
+                      const Term& part);
+
+/// A = XᴴV for the velocity V of a move with a `metric` w, given `b` = XᴴD:
+/// Aᵢⱼ = (Bᵢⱼ wⱼ − B̄ⱼᵢ wᵢ) / (wᵢ + wⱼ).
+at::Tensor weighted_skew_part(Backend& backend, const Term& b, const at::Tensor& metric);
 
 /// out = keep · out + the velocity of `move`. It returns the n×n matrices that X was multiplied by,
 /// up to a factor of 2 for a projection.
 at::Tensor add_velocity(Backend& backend, const at::Tensor& out, double keep, const Move& move);
+
+/// The same move by a tangent direction, which needs no metric.
+Move as_tangent(Backend& backend, const Move& move);
 
 /// One move in two halves, so that the norms of many moves can be read with one wait in between.
 class Geodesic {
@@ -49,7 +63,7 @@ constexpr double kLongestSeries = 64;
 constexpr double kSelfCorrecting = 0.9;
 
 /// A whole move of any size, by an eigendecomposition in double precision.
-void follow_long_geodesic(const Move& move);
+void follow_long_geodesic(Backend& backend, Move move);
 
 /// x += Σ products, which is rounded to the size of the sum before it is to that of `x`.
 void add_change(Backend& backend, const at::Tensor& x, c10::ArrayRef<Product> products);

@@ -19,16 +19,19 @@ void check_matrix(const at::Tensor& matrix) {
               " holds NaN or Inf: initialise it with finite values");
 }
 
+detail::MatrixForm form_of(const at::Tensor& matrices) {
+  return {matrices.size(-2), matrices.size(-1)};
+}
+
 // A copy of `tensor` as tall matrices, in the type in which those of `like` are computed.
 at::Tensor tall_copy(const at::Tensor& tensor, const at::Tensor& like) {
-  const int64_t rows = like.size(-2);
   const at::Tensor copy = tensor.to(at::toOpMathType(like.scalar_type()), false, /*copy=*/true,
                                     at::MemoryFormat::Contiguous);
-  return detail::as_matrices(copy, like.numel() / (rows * like.size(-1)), rows);
+  return detail::as_matrices(copy, form_of(like));
 }
 
 at::Tensor shaped_like(const at::Tensor& matrices, const at::Tensor& like) {
-  return detail::from_matrices(matrices, like.size(-2), like.sizes()).to(like.dtype());
+  return detail::from_matrices(matrices, form_of(like), like.sizes()).to(like.dtype());
 }
 
 // Runs `operation` on a move made of tall copies of x and v, and gives its result the form of x.

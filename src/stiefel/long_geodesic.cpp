@@ -10,7 +10,10 @@
 
 namespace liestack::detail {
 
-void follow_long_geodesic(const Move& move) {
+void follow_long_geodesic(Backend& backend, Move move) {
+  if (move.metric.defined()) {
+    move = as_tangent(backend, move);
+  }
   const at::ScalarType exact = double_type(move.x);
   const int64_t n = move.x.size(-1);
 

@@ -1,9 +1,11 @@
 #include "stiefel/polar.h"
 
 #include "stiefel/geodesic.h"
+#include "stiefel/matrices.h"
 #include "support/float_types.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/linalg_slogdet.h>
 #include <ATen/ops/linalg_svd.h>
 #include <ATen/ops/linalg_vector_norm.h>
 
@@ -83,6 +85,25 @@ at::Tensor polar_factor(const at::Tensor& matrices) {
     }
   }
   return polar_factor_by_svd(matrices);
+}
+
+at::Tensor determinant_signs(const at::Tensor& matrices) {
+  return std::get<0>(at::linalg_slogdet(matrices.to(at::kDouble)));
+}
+
+at::Tensor nearest_point(const at::Tensor& matrices, bool has_lengths,
+                         std::optional<int64_t> determinant) {
+  if (has_lengths) {
+    const at::Tensor lengths = lengths_of(matrices);
+    return nearest_point(matrices / lengths, false, determinant).mul_(lengths);
+  }
+  if (!determinant) {
+    return polar_factor(matrices);
+  }
+  // Turning the weakest direction round costs the least.
+  const auto [u, singular_values, vh] = at::linalg_svd(matrices.to(at::kDouble));
+  u.select(2, -1).mul_(determinant_signs(u.matmul(vh)).unsqueeze(1) * *determinant);
+  return u.matmul(vh).to(matrices.dtype());
 }
 
 } // namespace liestack::detail

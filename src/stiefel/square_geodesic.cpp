@@ -13,16 +13,7 @@ constexpr double kLongestUnhalved = 1.6;
 class SquareGeodesic : public Geodesic {
  public:
   SquareGeodesic(Backend& backend, Move move) : backend_(backend), move_(std::move(move)) {
-    auto [x, direction, scale, velocity] = move_;
-    // For a projection, D is first replaced by (I − XXᴴ/2) D.
-    if (velocity == Velocity::Projection && x.size(1) == x.size(2)) {
-      scale /= 2;
-    } else if (velocity == Velocity::Projection) {
-      direction = backend_.product({{-0.5, x, backend_.product({{1, x.mH(), direction}})}},
-                                   Symmetry::None, {1, direction});
-    }
-    a_ = backend_.product({{scale, direction, x.mH()}});
-    a_ = backend_.sum({{1, a_}, {-1, backend_.adjoint(a_)}});
+    a_ = move_.metric.defined() ? generator_of_adjoint() : generator();
     even_powers_ = {{}, backend_.product({{1, a_, a_}}, Symmetry::Hermitian)};
     squared_norm_ = backend_.norm_bound(even_powers_[1]);
     measures_freely_ = squared_norm_.is_known();
@@ -35,7 +26,7 @@ class SquareGeodesic : public Geodesic {
   void finish() override {
     const double rho = generator_norm();
     if (!(rho <= kLongestSeries)) {
-      follow_long_geodesic(move_);
+      follow_long_geodesic(backend_, move_);
       return;
     }
     const int halvings = rho > kLongestUnhalved ? std::ilogb(rho / kLongestUnhalved) + 1 : 0;
@@ -43,7 +34,7 @@ class SquareGeodesic : public Geodesic {
     for (int i = 0; i < halvings; ++i) {
       change = backend_.product({{1, change, change}}, Symmetry::None, {2, change});
     }
-    const at::Tensor& x = move_.x;
+    const at::Tensor x = move_.metric.defined() ? move_.x.mH() : move_.x;
     if (2 * rho > kSelfCorrecting) {
       add_change(backend_, x, {{1, change, x}});
       remove_drift(backend_, x);
@@ -54,6 +45,25 @@ class SquareGeodesic : public Geodesic {
   }
 
  private:
+  at::Tensor generator() {
+    auto [x, direction, scale, velocity, metric] = move_;
+    // For a projection, D is first replaced by (I − XXᴴ/2) D.
+    if (velocity == Velocity::Projection && x.size(1) == x.size(2)) {
+      scale /= 2;
+    } else if (velocity == Velocity::Projection) {
+      direction = backend_.product({{-0.5, x, backend_.product({{1, x.mH(), direction}})}},
+                                   Symmetry::None, {1, direction});
+    }
+    const at::Tensor half = backend_.product({{scale, direction, x.mH()}});
+    return backend_.sum({{1, half}, {-1, backend_.adjoint(half)}});
+  }
+
+  // A metric acts on XᴴD, so there the square X is turned from its other side.
+  at::Tensor generator_of_adjoint() {
+    const at::Tensor b = backend_.product({{move_.scale, move_.x.mH(), move_.direction}});
+    return weighted_skew_part(backend_, {-1, b}, move_.metric);
+  }
+
   // Up to A²ᵏ for k = `last`.
   void compute_even_powers(size_t last) {
     while (even_powers_.size() <= last) {

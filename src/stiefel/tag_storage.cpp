@@ -4,12 +4,10 @@
 
 #include <torch/csrc/autograd/variable.h>
 
-#include <charconv>
-
 namespace liestack::detail {
 namespace {
 
-// A name is one of these, for a tag with the number of matrices, and then a space and any label.
+// A name is one of these, for a tag with its constraint, and then a space and any label.
 constexpr std::string_view kTagPrefix = "liestack.orthonormal:";
 constexpr std::string_view kFreePrefix = "liestack.free";
 
@@ -23,22 +21,18 @@ void rename(const at::Tensor& weight, std::string name, std::string_view label) 
 
 } // namespace
 
-int64_t tagged_matrices(const at::Tensor& weight) {
-  const std::string& name = weight.name();
-  int64_t count = 0;
-  if (name.starts_with(kTagPrefix)) {
-    std::from_chars(name.data() + kTagPrefix.size(), name.data() + name.size(), count);
-  }
-  return count;
+Constraint constraint_of(const at::Tensor& weight) {
+  const std::string_view name = weight.name();
+  return name.starts_with(kTagPrefix)
+             ? constraint_in(name.substr(0, name.find(' ')).substr(kTagPrefix.size()))
+             : Constraint();
 }
 
-void set_tagged_matrices(const at::Tensor& weight, int64_t count) {
-  if (count != tagged_matrices(weight)) {
-    rename(weight, count == 0 ? "" : c10::str(kTagPrefix, count), label_of(weight));
+void set_constraint(const at::Tensor& weight, const Constraint& constraint) {
+  if (constraint != constraint_of(weight)) {
+    rename(weight, constraint ? c10::str(kTagPrefix, text_of(constraint)) : "", label_of(weight));
   }
-  if (count > 0) {
-    vouch_for(weight);
-  }
+  vouch_for(weight);
 }
 
 bool is_marked_free(const at::Tensor& weight) {
@@ -59,14 +53,14 @@ std::string_view label_of(const at::Tensor& weight) {
 }
 
 void offer_label(const at::Tensor& weight, std::string_view label) {
-  if (tagged_matrices(weight) > 0 && label_of(weight).empty()) {
+  if (constraint_of(weight) && label_of(weight).empty()) {
     rename(weight, weight.name(), label);
   }
 }
 
 std::string in_words(const at::Tensor& weight, const std::string& place) {
   const std::string_view label = label_of(weight);
-  return c10::str(tagged_matrices(weight) > 0 ? "the tagged weight " : "the parameter ",
+  return c10::str(constraint_of(weight) ? "the tagged weight " : "the parameter ",
                   label.empty() ? "" : c10::str("\"", label, "\" "), "of shape ", weight.sizes(),
                   label.empty() && !place.empty() ? " (" + place + ")" : "");
 }

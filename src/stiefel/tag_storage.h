@@ -1,19 +1,14 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <cstdint>
-#include <string>
-#include <string_view>
+#include "stiefel/constraint.h"
 
 /// The tag of a weight, which is kept in the tensor's `name()`. Nothing here touches its values.
 namespace liestack::detail {
 
-/// The number of matrices that the tag of `weight` constrains; 0 if it has no tag.
-int64_t tagged_matrices(const at::Tensor& weight);
+Constraint constraint_of(const at::Tensor& weight);
 
-/// Tags `weight` as holding `count` matrices, and watches it (drift_watch.h). 0 removes the tag.
-void set_tagged_matrices(const at::Tensor& weight, int64_t count);
+/// Tags `weight`, and watches it (drift_watch.h). A free weight's constraint removes the tag.
+void set_constraint(const at::Tensor& weight, const Constraint& constraint);
 
 /// Whether the user has said that `weight` is free, although it may be orthonormal.
 bool is_marked_free(const at::Tensor& weight);

@@ -36,7 +36,7 @@ class TallGeodesic : public Geodesic {
     }
     const double rho = generator_norm();
     if (!(rho <= kLongestSeries && normal_part() <= kLongestSeries)) {
-      follow_long_geodesic(move_);
+      follow_long_geodesic(backend_, move_);
       return;
     }
     const auto [change, n] = first_block_column(ExponentialSeries(rho, move_.x.scalar_type()));
@@ -52,11 +52,12 @@ class TallGeodesic : public Geodesic {
   [[nodiscard]] double turn() const { return move_.velocity == Velocity::Gradient ? 1 : 0.5; }
 
   void measure() {
-    const auto& [x, direction, scale, velocity] = move_;
+    const auto& [x, direction, scale, velocity, metric] = move_;
     b_ = backend_.product({{turn() * scale, x.mH(), direction}});
     const at::Tensor b_adjoint = backend_.adjoint(b_);
     b_sum_ = backend_.sum({{1, b_}, {1, b_adjoint}});
-    a_ = backend_.sum({{1, b_}, {-1, b_adjoint}});
+    a_ = metric.defined() ? weighted_skew_part(backend_, {1 / turn(), b_}, metric)
+                          : backend_.sum({{1, b_}, {-1, b_adjoint}});
 
     // S comes from ZᴴZ, not DᴴD, so that it also holds the drift XᴴX − I, which U₂ cancels.
     s_ = backend_.gram_less_identity(backend_.sum({{1, x}, {scale, direction}}));
@@ -80,9 +81,7 @@ class TallGeodesic : public Geodesic {
 
   // The same geodesic, without the part of D that only costs digits.
   void remove_normal_part() {
-    const at::Tensor tangent = backend_.empty_like(move_.direction);
-    add_velocity(backend_, tangent, 0, move_);
-    move_ = {move_.x, tangent, 1, Velocity::Projection};
+    move_ = as_tangent(backend_, move_);
     measure();
     Measurement::read({&normal_, &squared_speed_});
   }

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/view_as_real.h>
+#include <ATen/ops/where.h>
 
 #include <limits>
 
@@ -31,6 +32,13 @@ inline double epsilon(at::ScalarType type) {
 /// Like torch's Python optimizers, treats a complex number as two real ones.
 inline at::Tensor as_real(const at::Tensor& tensor) {
   return tensor.is_complex() ? at::view_as_real(tensor) : tensor;
+}
+
+/// The `values` of a parameter of `type` with the further digits of its `master` copy. Those count
+/// only where the master still rounds to the parameter, which users may overwrite.
+inline at::Tensor refined_by(const at::Tensor& master, const at::Tensor& values,
+                             at::ScalarType type) {
+  return at::where(master.to(type).eq(values), master, values);
 }
 
 } // namespace liestack::detail

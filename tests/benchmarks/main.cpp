@@ -1,4 +1,5 @@
-// Usage: benchmarks [--device DEVICE] [--blas] [options of Google Benchmark]
+// Usage: benchmarks [--device DEVICE] [--blas] [--accuracy DIR [--validate]]
+//                   [options of Google Benchmark]
 #include "backend/cpu/processor.h"
 #include "suites.h"
 
@@ -13,8 +14,17 @@ int main(int argc, char** argv) {
   app.add_flag_callback(
       "--blas", [] { liestack::detail::processor().outruns_blas = false; },
       "Take LibTorch's products, as on a processor where ours are no faster");
+  std::string images;
+  bool validates = false;
+  app.add_option("--accuracy", images, "Instead, train free and tagged models on these IDX files");
+  app.add_flag("--validate", validates, "Score those on held-out training images");
   CLI11_PARSE(app, argc, argv);
 
+  if (!images.empty()) {
+    bench::add_tagged_models(images, validates);
+    benchmark::RunSpecifiedBenchmarks();
+    return 0;
+  }
   bench::add_many_weights(c10::Device(device));
   if (device == "cpu") {
     bench::add_step_costs();
@@ -22,6 +32,7 @@ int main(int argc, char** argv) {
     bench::add_small_matrices();
     bench::add_pretraining_steps();
     bench::add_eigenvectors();
+    bench::add_lbfgs();
     bench::add_scaling();
     bench::add_files();
   }

@@ -8,6 +8,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import manifold_peers
 import peers
 
 SHAPES = [f"{m}x{n}" for m, n in peers.SHAPES]
@@ -81,6 +82,18 @@ def time_to_eigenvectors(results):
     return markdown(["Method", "1000x10", "1000x100"], rows)
 
 
+def work_of_solvers(results):
+    def cell(solver, problem):
+        run = results.get(f"{solver}/{problem}", {})
+        stall = f", stalls at {run['worst_norm']:.0e}" if run.get("worst_norm", 0) > 1e-8 else ""
+        return f"{run['work']:,.0f} in {run['real_time']:,.1f} ms{stall}" if "work" in run else ""
+
+    solvers = ["lbfgs", *manifold_peers.SOLVERS]
+    problems = [make.__name__ for make in manifold_peers.SEEDS]
+    rows = [[problem, *(cell(solver, problem) for solver in solvers)] for problem in problems]
+    return markdown(["Problem", "StiefelLBFGS", *manifold_peers.SOLVERS], rows)
+
+
 def time_of_many(results):
     def milliseconds(method, name):
         run = results.get(f"many/{method}/{name}")
@@ -100,7 +113,7 @@ def other_figures(results):
             lines.append(f"{name}: {run['real_time']:.2f} ms, {run['speedup']:.1f} times faster")
         elif kind == "scale":
             lines.append(f"{name}: {run['seconds']:.3f} s, {run['megabytes']:.0f} MB")
-        elif kind in ["rbm", "files", "tagging", "replay"] or (
+        elif kind in ["rbm", "files", "tagging", "replay", "lengths"] or (
             kind == "step" and rest[1] not in SHAPES
         ):
             lines.append(f"{name}: {run['ratio']:.2f}")
@@ -160,6 +173,7 @@ def main():
         parts += [cost_by_method(results), *(cost_by_norm(results, method) for method in OURS)]
         parts += [cost_by_norm(results, threads=2), cost_by_norm(results, kind="flat")]
         parts += ["With LibTorch's products:\n", cost_by_norm(on_blas)]
+        parts += [work_of_solvers(results | manifold_peers.measure())]
         parts += [time_to_eigenvectors(results), other_figures(results)]
         (folder / "step-cost.svg").write_text(chart(results), encoding="utf-8")
     (folder / "table.md").write_text("\n".join(parts), encoding="utf-8")

@@ -63,6 +63,36 @@ void add_step_cost(const StepCase& each) {
           static_cast<int64_t>(std::clamp(2e9 / size, each.variant == "dense" ? 1.0 : 7.0, 500.0)));
 }
 
+// A step with learnt lengths against the same one without.
+void cost_of_lengths(benchmark::State& state, const std::string& variant, int64_t m, int64_t n) {
+  at::set_num_threads(1);
+  at::manual_seed(0);
+  const at::Tensor start = random_weight(m, n);
+  const at::Tensor gradient = gradient_for({variant, m, n});
+  const auto stepper = [&](const at::Tensor& weight) {
+    return variant == "adam" ? make_stepper("adam", weight, 0.03 / std::sqrt(m * n))
+                             : make_stepper("sgd", weight, 0.03, variant == "momentum" ? 0.9 : 0);
+  };
+  const at::Tensor unit = start.clone();
+  const at::Tensor scaled = start.clone();
+  const Stepper without = stepper(unit);
+  const Stepper with = stepper(scaled);
+  liestack::make_orthogonal(scaled);
+  // Each weight is warm in the cache, and each step starts from the same point.
+  const auto timed = [&](const Stepper& step, const at::Tensor& weight) {
+    step(gradient);
+    weight.copy_(start);
+    return seconds_of([&] { step(gradient); });
+  };
+  std::vector<double> ratios;
+  for ([[maybe_unused]] const auto iteration : state) {
+    const double seconds = timed(with, scaled);
+    state.SetIterationTime(seconds);
+    ratios.push_back(seconds / timed(without, unit));
+  }
+  state.counters["ratio"] = median(ratios);
+}
+
 void products(benchmark::State& state) {
   constexpr int64_t kM = 784;
   constexpr int64_t kN = 256;
@@ -97,6 +127,11 @@ void add_step_costs() {
       }
       add_step_cost({"sgd", m, n, norm, 2});
       add_step_cost({"sgd", m, n, norm, 1, /*flat=*/true});
+    }
+    for (const char* ours : {"sgd", "momentum", "adam"}) {
+      add(fmt::format("lengths/{}/{}x{}", ours, m, n), [ours, m = m, n = n](auto& state) {
+        cost_of_lengths(state, ours, m, n);
+      })->Iterations(n > 256 ? 15 : 60);
     }
     for (const char* rival : {"qr", "cayley", "newton_schulz", "dense"}) {
       add_step_cost({rival, m, n});

@@ -2,6 +2,8 @@
 
 #include <c10/core/Device.h>
 
+#include <string>
+
 /// Each registers the benchmarks of one file.
 namespace bench {
 
@@ -13,5 +15,9 @@ void add_pretraining_steps();
 void add_eigenvectors();
 void add_scaling();
 void add_files();
+void add_lbfgs();
+
+/// On the IDX files in `folder`. With `validates`, scored on held-out training images.
+void add_tagged_models(const std::string& folder, bool validates);
 
 } // namespace bench

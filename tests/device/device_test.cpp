@@ -62,6 +62,11 @@ std::vector<at::Tensor> stepped(std::vector<at::Tensor> parameters, const Option
 
 TEST_F(OnDevice, EveryOptimizerStepsEveryKindOfWeightAsOnTheCpu) {
   const auto weights = [](at::Device where) {
+    const auto with_lengths = [&](at::IntArrayRef sizes) {
+      at::Tensor weight = at::randn(sizes).to(where);
+      make_orthogonal(weight);
+      return weight;
+    };
     return std::vector{at::randn({5}).to(where),
                        tagged_on(where, at::randn({9, 30})),
                        tagged_on(where, at::randn({9, 30})),
@@ -69,7 +74,7 @@ TEST_F(OnDevice, EveryOptimizerStepsEveryKindOfWeightAsOnTheCpu) {
                        tagged_on(where, at::randn({8, 8})),
                        tagged_on(where, at::randn({13, 12}, at::kDouble)),
                        tagged_on(where, at::randn({20, 4, 3}), 20),
-                       tagged_on(where, at::randn({6, 2, 3, 3}))};
+                       tagged_on(where, at::randn({6, 2, 3, 3})), with_lengths({5, 11}), with_lengths({5, 11}), with_lengths({7, 7})};
   };
   for (const double lr : {1e-3, 0.05, 0.5}) {
     expect_as_on_cpu(
@@ -85,6 +90,23 @@ TEST_F(OnDevice, EveryOptimizerStepsEveryKindOfWeightAsOnTheCpu) {
         },
         1e-3);
   }
+}
+
+TEST_F(OnDevice, LBFGSFindsTheCpusMinimum) {
+  expect_as_on_cpu(
+      [](at::Device where) {
+        const at::Tensor target = at::randn({12, 3}, at::kDouble).to(where);
+        const at::Tensor x = tagged_on(where, at::randn({12, 3}, at::kDouble)).requires_grad_();
+        StiefelLBFGS optimizer({x}, torch::optim::LBFGSOptions().max_iter(50));
+        optimizer.step([&] {
+          optimizer.zero_grad();
+          at::Tensor loss = (x - target).square().sum();
+          loss.backward();
+          return loss;
+        });
+        return std::vector{x};
+      },
+      1e-6);
 }
 
 TEST_F(OnDevice, HalfPrecisionAndHugeStepsStayOrthonormal) {

@@ -18,6 +18,12 @@ def test_the_eigenvectors_match_eigh():
     assert number_after("eigenvector error against linalg_eigh", output) < 1e-6
 
 
+def test_ica_finds_every_source_by_a_rotation():
+    output = succeed("ica")
+    assert number_after("with its output", output) > 0.99
+    assert number_after("determinant", output) == 1
+
+
 def test_the_orthogonal_rnn_solves_a_short_copy_task():
     output = succeed("copy_task", 20, 150)
     assert max(map(float, re.findall(r"orthogonal.*recalled (\S+)", output))) > 0.95

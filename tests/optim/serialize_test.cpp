@@ -9,8 +9,10 @@ template <typename Optimizer> struct Session {
   template <typename Options>
   explicit Session(const Options& options)
       : optimizer(std::vector{parameters[0], parameters[0], parameters[1], parameters[2],
-                              parameters[3], parameters[4]},
-                  options) {}
+                              parameters[3], parameters[4], parameters[5]},
+                  options) {
+    make_orthogonal(parameters[5]);
+  }
 
   void run(int64_t begin, int64_t end) {
     for (int64_t step = begin; step < end; ++step) {
@@ -23,7 +25,7 @@ template <typename Optimizer> struct Session {
 
   std::vector<at::Tensor> parameters{
       tagged_parameter(9, 4, at::kFloat), tagged_parameter(9, 4, at::kFloat),
-      tagged_parameter(5, 8, at::kBFloat16), tagged_parameter(4, 4, at::kDouble), at::randn({3})};
+      tagged_parameter(5, 8, at::kBFloat16), tagged_parameter(4, 4, at::kDouble), at::randn({3}), at::randn({3, 7}, at::kHalf)};
   Optimizer optimizer;
 };
 

@@ -14,7 +14,7 @@ TEST(Step, WithoutAnyOptimizerOrTagItGivesTheOptimizersBits) {
   liestack::detail::AdamRule rule;
   std::tie(rule.lr, rule.beta1, rule.beta2, rule.eps) = std::tuple(0.01, 0.9, 0.999, 1e-8);
   EXPECT_THAT(rule.state_names(), testing::ElementsAre("exp_avg", "exp_avg_sq"));
-  Weight weight{tagged.detach().clone(), {}, 1, &rule, {{}, {}}, 0, {}};
+  Weight weight{tagged.detach().clone(), {}, {1}, &rule, {{}, {}}, 0, {}};
   for (int step = 0; step < 3; ++step) {
     weight.gradient = at::randn_like(tagged);
     Workspace workspace;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <liestack/nn/activation.h>
+#include <liestack/nn/sequential.h>
 #include <torch/nn/cloneable.h>
 #include <torch/nn/pimpl.h>
 
@@ -30,7 +31,7 @@ struct DenseOptions {
 
 /// activation(gain ⊙ weight·(x − centre) + bias): the one layer that stacks, checkpoints and
 /// exported models are made of.
-class DenseImpl : public torch::nn::Cloneable<DenseImpl> {
+class DenseImpl : public torch::nn::Cloneable<DenseImpl>, public detail::SuitsSequential {
  public:
   explicit DenseImpl(const DenseOptions& options);
 
@@ -41,6 +42,7 @@ class DenseImpl : public torch::nn::Cloneable<DenseImpl> {
 
   /// The output for `input` of shape `[..., inputs]`.
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
+  torch::Tensor forward(const torch::Tensor& input) { return std::as_const(*this).forward(input); }
 
   /// The same before the activation.
   [[nodiscard]] torch::Tensor preactivation(const torch::Tensor& input) const;

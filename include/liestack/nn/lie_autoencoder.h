@@ -25,7 +25,7 @@ struct LieAutoencoderOptions {
 /// The tied-weight autoencoder of Yang et al. (Algorithm 1), with an orthonormal weight Xᵀ:
 /// y = σ(gain ⊙ Xᵀ(x − centre)) and x̂ = X·(σ⁻¹(y) / gain) + centre. Train it with a Stiefel
 /// optimizer: its gradient, eq. 12, holds on the manifold only.
-class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, public Pretrainable {
+class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, public detail::SuitsSequential, public Pretrainable {
  public:
   LieAutoencoderImpl(int64_t inputs, int64_t hidden)
       : LieAutoencoderImpl(LieAutoencoderOptions(inputs, hidden)) {}
@@ -38,6 +38,7 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, publ
 
   /// The reconstruction x̂, from the pre-activation, so that saturation loses nothing.
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
+  torch::Tensor forward(const torch::Tensor& input) { return std::as_const(*this).forward(input); }
 
   /// The code y.
   [[nodiscard]] torch::Tensor encode(const torch::Tensor& input) const;

@@ -62,7 +62,7 @@ struct ReconstructionErrors {
 
 /// A restricted Boltzmann machine. `loss(batch).backward()` gives the gradient of its rule to the
 /// three parameters, and none to the batch. Likelihoods are in rbm_likelihood.h.
-class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public Pretrainable {
+class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public detail::SuitsSequential, public Pretrainable {
  public:
   RBMImpl(int64_t visible, int64_t hidden) : RBMImpl(RBMOptions(visible, hidden)) {}
 
@@ -76,6 +76,7 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public Pretrainable {
 
   /// `decode(encode(visible))`
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& visible) const;
+  torch::Tensor forward(const torch::Tensor& visible) { return std::as_const(*this).forward(visible); }
 
   /// The hidden means.
   [[nodiscard]] torch::Tensor encode(const torch::Tensor& visible) const;

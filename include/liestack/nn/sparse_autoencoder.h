@@ -19,7 +19,7 @@ struct SparseAutoencoderOptions {
 };
 
 /// An ordinary untied sigmoid autoencoder for inputs in [0, 1]: the baseline of Yang et al.
-class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>,
+class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>, public detail::SuitsSequential,
                               public Pretrainable {
  public:
   SparseAutoencoderImpl(int64_t inputs, int64_t hidden)
@@ -33,6 +33,7 @@ class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>
 
   /// `decode(encode(input))`
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
+  torch::Tensor forward(const torch::Tensor& input) { return std::as_const(*this).forward(input); }
   [[nodiscard]] torch::Tensor encode(const torch::Tensor& input) const;
   [[nodiscard]] torch::Tensor decode(const torch::Tensor& code) const;
 

@@ -25,7 +25,7 @@ struct StackOptions {
 };
 
 /// Dense layers in a row. They are copies, so training a stack leaves its sources intact.
-class StackImpl : public torch::nn::Cloneable<StackImpl> {
+class StackImpl : public torch::nn::Cloneable<StackImpl>, public detail::SuitsSequential {
  public:
   explicit StackImpl(StackOptions options);
 
@@ -34,6 +34,7 @@ class StackImpl : public torch::nn::Cloneable<StackImpl> {
 
   /// All layers: the code, the logits or the reconstruction, by the stack's kind.
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
+  torch::Tensor forward(const torch::Tensor& input) { return std::as_const(*this).forward(input); }
 
   /// The first `depth()` layers.
   [[nodiscard]] torch::Tensor encode(const torch::Tensor& input) const;

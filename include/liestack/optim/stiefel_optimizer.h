@@ -10,12 +10,12 @@ struct OptimizerMemory;
 std::shared_ptr<OptimizerMemory> make_optimizer_memory();
 } // namespace detail
 
-/// Torch's optimizer `Base`, except that parameters tagged by `make_orthonormal` move along exact
+/// Torch's optimizer `Base`, except that parameters tagged by `make_orthonormal` or `make_orthogonal` move along exact
 /// geodesics of the Stiefel manifold. It has the constructors, options and state types of `Base`.
 ///
 ///  - Untagged parameters get the update of `Base`, bit for bit. Where that would be wrong, a
 ///    complex one is stepped as real pairs and a float16 one through a float32 master copy.
-///  - Weight decay is normal to the manifold, so it leaves tagged weights alone.
+///  - Weight decay shrinks the lengths of orthogonal weights, and leaves orthonormal ones alone.
 ///  - `.grad` is never written, and a parameter that a group lists twice is stepped once.
 ///  - A tagged bfloat16 or float16 weight has a float32 master copy, saved with the state.
 template <typename Base> class StiefelOptimizer : public Base {

@@ -3,18 +3,29 @@
 #include <ATen/core/Tensor.h>
 #include <torch/arg.h>
 
+#include <concepts>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string>
 #include <vector>
+
+namespace torch::nn {
+class Module;
+} // namespace torch::nn
 
 namespace liestack {
 
-/// Options for `make_orthonormal`.
+/// Options for `make_orthonormal` and `make_orthogonal`.
 struct OrthonormalOptions {
   /// How many matrices the weight holds, each constrained on its own. They are the slices of a
   /// weight shaped `[stack, rows, ...]`, and otherwise equal blocks of its rows (attention heads).
   /// By default, as many as the weight is already tagged with, or else one.
   TORCH_ARG(std::optional<int64_t>, stack);
+
+  /// 1 or −1, for real square matrices. No geodesic changes the sign of their determinant, so the
+  /// start decides whether they are rotations or reflections. By default they keep their sign.
+  TORCH_ARG(std::optional<int64_t>, determinant);
 };
 
 /// Moves `weight`, in place, to the nearest orthonormal matrix and tags it, so that the Stiefel
@@ -29,10 +40,48 @@ void make_orthonormal(const at::Tensor& weight, const OrthonormalOptions& option
 /// The same, but it also refuses a temporary, whose tag would be gone at once.
 void make_orthonormal(at::Tensor&& weight, const OrthonormalOptions& options = {});
 
+/// As `make_orthonormal`, but each vector keeps the length that it has, and the optimizers then
+/// learn it. In a square matrix the vectors are the rows. A vector of zeros is refused.
+void make_orthogonal(const at::Tensor& weight, const OrthonormalOptions& options = {});
+void make_orthogonal(at::Tensor&& weight, const OrthonormalOptions& options = {});
+
+/// Says which weights of a module to tag. It is a function of a parameter's name, as in
+/// `named_parameters()`, or of its name and its tensor. By default it takes all.
+class WeightFilter {
+ public:
+  WeightFilter() = default;
+
+  template <std::predicate<const std::string&, const at::Tensor&> Test>
+  WeightFilter(Test test) : test_(std::move(test)) {}
+
+  template <std::predicate<const std::string&> Test>
+  WeightFilter(Test test)
+      : test_([=](const std::string& name, const at::Tensor&) mutable { return test(name); }) {}
+
+  bool operator()(const std::string& name, const at::Tensor& weight) const {
+    return !test_ || test_(name, weight);
+  }
+
+ private:
+  std::function<bool(const std::string&, const at::Tensor&)> test_;
+};
+
+/// Tags the weights of all linear, convolutional, recurrent and attention layers in `module`, and
+/// returns their names. Each group of a convolution, each gate, and each of query, key and value is
+/// a matrix of its own. Frozen weights, embeddings and what is tied to them, norms and biases are
+/// left alone. If one weight cannot be tagged, it throws and changes none.
+std::vector<std::string> make_orthogonal(torch::nn::Module& module, const WeightFilter& filter = {});
+
+/// The same with vectors of length 1.
+std::vector<std::string> make_orthonormal(torch::nn::Module& module, const WeightFilter& filter = {});
+
 /// Whether `weight` carries the tag of `make_orthonormal`.
 bool is_tagged_orthonormal(const at::Tensor& weight);
 
-/// Removes the tag, if there is one, and marks `weight` as meant to be free. The values stay.
+/// Whether it carries that of `make_orthogonal`.
+bool is_tagged_orthogonal(const at::Tensor& weight);
+
+/// Removes either tag, if there is one, and marks `weight` as meant to be free. The values stay.
 /// Without that mark, the optimizers take an untagged orthonormal matrix for one that has lost its
 /// tag.
 void untag_orthonormal(const at::Tensor& weight);
@@ -41,7 +90,7 @@ void untag_orthonormal(const at::Tensor& weight);
 /// `copy_orthonormal_tags(model->parameters(), clone->parameters())`.
 void copy_orthonormal_tags(const std::vector<at::Tensor>& from, const std::vector<at::Tensor>& to);
 
-/// max |XᴴX − I| over the matrices of `weight`, computed in double precision.
+/// max |XᴴX − I| over the matrices of `weight`, computed in double precision. Under the tag of `make_orthogonal`, X has the vectors scaled to length 1.
 double orthogonality_error(const at::Tensor& weight);
 
 } // namespace liestack

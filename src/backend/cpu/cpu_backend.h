@@ -15,6 +15,10 @@ class CpuBackend : public Backend {
   void raise_to(const at::Tensor& out, const at::Tensor& values) override;
   void divide_by_root(const at::Tensor& out, const at::Tensor& values, const at::Tensor& squares,
                       double offset) override;
+  c10::SmallVector<at::Tensor, 3> column_products(c10::ArrayRef<Pair> pairs) override;
+  void scale_columns(const at::Tensor& out, const at::Tensor& matrices,
+                     const at::Tensor& factors) override;
+  void divide_by_pair_sums(const at::Tensor& square, const at::Tensor& terms) override;
   void release_unused() override { scratch_.release_unused(); }
 
  protected:

@@ -9,10 +9,12 @@
 #include <ATen/ops/div.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/linalg_vecdot.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/maximum.h>
 #include <ATen/ops/minimum.h>
 #include <ATen/ops/mul.h>
+#include <ATen/ops/real.h>
 #include <ATen/ops/sqrt.h>
 #include <ATen/ops/sub.h>
 
@@ -111,6 +113,24 @@ void TensorBackend::divide_by_root(const at::Tensor& out, const at::Tensor& valu
                                    const at::Tensor& squares, double offset) {
   at::Tensor result = as_real(out);
   at::div_out(result, as_real(values), at::sqrt_out(result, as_real(squares)).add_(offset));
+}
+
+c10::SmallVector<at::Tensor, 3> TensorBackend::column_products(c10::ArrayRef<Pair> pairs) {
+  c10::SmallVector<at::Tensor, 3> results;
+  for (const auto& [left, right] : pairs) {
+    results.push_back(at::real(at::linalg_vecdot(left, right, 1)).unsqueeze(1));
+  }
+  return results;
+}
+
+void TensorBackend::scale_columns(const at::Tensor& out, const at::Tensor& matrices,
+                                  const at::Tensor& factors) {
+  at::Tensor result = out;
+  at::mul_out(result, matrices, factors);
+}
+
+void TensorBackend::divide_by_pair_sums(const at::Tensor& square, const at::Tensor& terms) {
+  square.div_(terms.add(terms.mT()));
 }
 
 void TensorBackend::zero_if_below(const at::Tensor& matrices, double share,

@@ -19,6 +19,10 @@ class TensorBackend : public Backend {
   void raise_to(const at::Tensor& out, const at::Tensor& values) override;
   void divide_by_root(const at::Tensor& out, const at::Tensor& values, const at::Tensor& squares,
                       double offset) override;
+  c10::SmallVector<at::Tensor, 3> column_products(c10::ArrayRef<Pair> pairs) override;
+  void scale_columns(const at::Tensor& out, const at::Tensor& matrices,
+                     const at::Tensor& factors) override;
+  void divide_by_pair_sums(const at::Tensor& square, const at::Tensor& terms) override;
   void zero_if_below(const at::Tensor& matrices, double share,
                      const at::Tensor& yardstick) override;
   Measurement frobenius_norm(const at::Tensor& matrices) override;

@@ -1,0 +1,68 @@
+#include "nn/layer_weights.h"
+
+#include "stiefel/tag_storage.h"
+#include "stiefel/tagging.h"
+
+#include <unordered_set>
+
+namespace liestack::detail {
+namespace {
+
+Constraint constraint_by_layer(const LayerParameter& parameter) {
+  const auto& [path, value, kind, blocks] = parameter;
+  const std::string name = path.substr(path.rfind('.') + 1);
+  switch (kind) {
+  case LayerKind::Linear:
+    return {name == "weight" ? 1 : 0};
+  case LayerKind::Convolution:
+    return {name == "weight" ? blocks : 0, blocks > 1 ? Reading::Filters : Reading::Stack};
+  case LayerKind::TransposedConvolution:
+    return {name == "weight" ? blocks : 0, Reading::TransposedFilters};
+  case LayerKind::Recurrent: // weight_hr is an LSTM's projection, which has no gates.
+    return {name.starts_with("weight_hr") ? 1 : name.starts_with("weight_") ? blocks : 0};
+  case LayerKind::Attention:
+    return {name == "in_proj_weight" ? 3 : name.ends_with("_proj_weight") ? 1 : 0};
+  default:
+    return {};
+  }
+}
+
+// The same for weights that are tied, whether they are one tensor or two on one memory.
+const void* place_of(const at::Tensor& value) {
+  return value.has_storage() && !value.is_meta() ? value.const_data_ptr()
+                                                 : value.unsafeGetTensorImpl();
+}
+
+} // namespace
+
+std::vector<std::string> tag_weights(const std::vector<LayerParameter>& parameters,
+                                     bool has_lengths, const WeightFilter& filter) {
+  // A weight that is tied to an embedding is an embedding.
+  std::unordered_set<const void*> taken;
+  for (const LayerParameter& parameter : parameters) {
+    if (!constraint_by_layer(parameter)) {
+      taken.insert(place_of(parameter.value));
+    }
+  }
+  std::unordered_set<const void*> seen;
+  std::vector<Tagging> taggings;
+  for (const LayerParameter& parameter : parameters) {
+    const at::Tensor& value = parameter.value;
+    if (value.numel() > 0 && value.requires_grad() && !taken.contains(place_of(value)) &&
+        seen.insert(value.unsafeGetTensorImpl()).second && filter(parameter.name, value)) {
+      Constraint constraint =
+          constraint_of(value) ? constraint_of(value) : constraint_by_layer(parameter);
+      constraint.has_lengths = has_lengths;
+      taggings.push_back({value, constraint, parameter.name});
+      taggings.back().check();
+    }
+  }
+  std::vector<std::string> names;
+  for (const Tagging& tagging : taggings) {
+    tagging.apply();
+    names.push_back(tagging.name);
+  }
+  return names;
+}
+
+} // namespace liestack::detail

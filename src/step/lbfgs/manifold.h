@@ -1,0 +1,69 @@
+#pragma once
+
+#include "step/lbfgs/factor.h"
+
+namespace liestack::detail {
+
+/// A value of all variables, and what is known there.
+struct Point {
+  [[nodiscard]] bool is_finite() const { return std::isfinite(loss + gradient_norm); }
+
+  std::vector<Place> places;
+  double loss = 0;
+
+  /// How far the loss may be off.
+  double rounding = 0;
+
+  /// The tangent projection.
+  at::Tensor gradient = {};
+  double gradient_norm = 0;
+};
+
+/// The product of the variables' manifolds. A tangent vector is one flat real tensor.
+class Manifold {
+ public:
+  Manifold(const std::vector<Weight>& variables, Backends& backends);
+
+  /// The variables as they are, not yet measured.
+  Point start();
+
+  /// Takes `loss` and the variables' gradients to be those at `point`.
+  void measure(Point& point, const at::Tensor& loss) const;
+
+  /// The point after `time` along `tangent`, not yet measured. The variables take its values.
+  [[nodiscard]] Point move(const Point& from, const at::Tensor& tangent, double time) const;
+
+  /// Gives the variables the values of `point`.
+  void write(const Point& point) const;
+
+  /// Whether no entry of the Riemannian gradient is above `tolerance`, just after `measure`.
+  [[nodiscard]] bool gradient_is_within(const Point& point, double tolerance) const;
+
+  /// The others are for use inside an `ExactScope`.
+  [[nodiscard]] at::Tensor project(const Point& point, const at::Tensor& vector) const;
+  [[nodiscard]] Preconditioner preconditioner(const Point& point, const CurvaturePair& newest) const;
+
+  /// A bound on the angle by which `tangent` turns any orthonormal weight. It is tight only if it
+  /// is above `of_interest`.
+  [[nodiscard]] double turn_of(const at::Tensor& tangent, double of_interest) const;
+
+  /// That angle, or the length by which any other variable moves if that is greater.
+  [[nodiscard]] double reach_of(const at::Tensor& tangent) const;
+
+ private:
+  /// The entries of variable `i`, shaped like its value.
+  [[nodiscard]] at::Tensor part(const at::Tensor& vector, size_t i) const;
+
+  /// The flat vector of `of(i)` for each variable.
+  template <typename Of> [[nodiscard]] at::Tensor joined(const Of& of) const;
+
+  std::vector<Factor> factors_;
+
+  /// A value of each variable, for its shape, type and device, and where its entries begin.
+  std::vector<at::Tensor> like_;
+  std::vector<int64_t> offsets_{0};
+  at::TensorOptions options_;
+  double epsilon_ = 0;
+};
+
+} // namespace liestack::detail

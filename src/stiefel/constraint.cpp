@@ -1,0 +1,30 @@
+#include "stiefel/constraint.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+namespace liestack::detail {
+namespace {
+
+constexpr std::array<std::string_view, 3> kReadingSuffixes{"", ",filters", ",transposed"};
+constexpr std::string_view kLengthsSuffix = ",lengths";
+
+} // namespace
+
+std::string text_of(const Constraint& constraint) {
+  return c10::str(constraint.matrices, kReadingSuffixes.at(static_cast<size_t>(constraint.reading)),
+                  constraint.has_lengths ? kLengthsSuffix : "");
+}
+
+Constraint constraint_in(std::string_view text) {
+  Constraint constraint{.has_lengths = text.ends_with(kLengthsSuffix)};
+  text.remove_suffix(constraint.has_lengths ? kLengthsSuffix.size() : 0);
+  const char* end = text.data() + text.size();
+  const char* rest = std::from_chars(text.data(), end, constraint.matrices).ptr;
+  const auto* const suffix = std::ranges::find(kReadingSuffixes, std::string_view(rest, end));
+  constraint.reading = static_cast<Reading>(suffix - kReadingSuffixes.begin());
+  return suffix != kReadingSuffixes.end() && constraint ? constraint : Constraint();
+}
+
+} // namespace liestack::detail

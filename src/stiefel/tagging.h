@@ -1,0 +1,27 @@
+#pragma once
+
+#include "stiefel/constraint.h"
+
+#include <optional>
+
+namespace liestack::detail {
+
+/// A weight that is to be moved onto a constraint and tagged with it.
+struct Tagging {
+  at::Tensor weight;
+  Constraint constraint;
+
+  /// What errors call the weight, now and later; empty if it is not known.
+  std::string name = {};
+  std::optional<int64_t> determinant = std::nullopt;
+
+  /// Throws if `apply` cannot work. It changes nothing.
+  void check() const;
+
+  void apply() const;
+};
+
+/// Throws unless `weight` is a dense float tensor that can hold `stack` matrices.
+void check_weight(const at::Tensor& weight, int64_t stack);
+
+} // namespace liestack::detail
