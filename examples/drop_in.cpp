@@ -20,7 +20,7 @@ struct Net : torch::nn::Module {
 int main() {
   torch::manual_seed(0);
   Net net;
-  liestack::make_orthogonal(net);            // One.
+  liestack::make_orthogonal(net);                          // One.
   liestack::StiefelAdam optimizer(net.parameters(), 0.02); // Two.
 
   double accuracy = 0;

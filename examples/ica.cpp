@@ -12,9 +12,11 @@ int main() {
   torch::manual_seed(0);
   const torch::Tensor time = torch::arange(kSamples, torch::kDouble);
   const torch::Tensor sources = torch::stack({(time / 17).sin(), (time / 41).sin().sign(),
-                                              time.remainder(89), torch::randn_like(time).pow(3)}, 1);
+                                              time.remainder(89), torch::randn_like(time).pow(3)},
+                                             1);
   const torch::Tensor mixed = sources.mm(torch::randn({4, 4}, torch::kDouble));
-  const torch::Tensor white = liestack::nearest_orthonormal(mixed - mixed.mean(0)) * std::sqrt(kSamples);
+  const torch::Tensor white =
+      liestack::nearest_orthonormal(mixed - mixed.mean(0)) * std::sqrt(kSamples);
 
   // No step can turn a reflection into a rotation, so ask for the kind that is wanted.
   const torch::Tensor rotation = torch::randn({4, 4}, torch::kDouble).requires_grad_();

@@ -11,6 +11,7 @@
 #include <liestack/nn/rbm.h>
 #include <liestack/nn/rbm_likelihood.h>
 #include <liestack/nn/rbm_rule.h>
+#include <liestack/nn/scaling.h>
 #include <liestack/nn/sparse_autoencoder.h>
 #include <liestack/nn/stack.h>
 #include <liestack/optim/adagrad.h>

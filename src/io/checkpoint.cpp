@@ -5,17 +5,20 @@
 #include "liestack/nn/lie_autoencoder.h"
 #include "liestack/nn/rbm.h"
 #include "nn/rbm_units.h"
+#include "nn/scalings.h"
 #include "stiefel/tag_storage.h"
 #include "support/fail.h"
 
 #include <fmt/format.h>
 
 #include <array>
+#include <charconv>
 
 namespace liestack {
 namespace {
 
-constexpr std::array<std::string_view, 3> kStackKindNames{"encoder", "classifier", "autoencoder"};
+constexpr std::array<std::string_view, 4> kStackKindNames{"encoder", "classifier", "autoencoder",
+                                                          "regressor"};
 
 std::string tag_key(const std::string& tensor_name) {
   return tensor_name + ".orthonormal";
@@ -27,13 +30,15 @@ void add_meaning(const torch::nn::Module& module, const std::string& prefix,
   if (const auto* dense = module.as<Dense>()) {
     text[prefix + "activation"] = name_of(dense->activation);
     text[prefix + "input_activation"] = name_of(dense->input_activation);
+    text[prefix + "categories"] = std::to_string(dense->categories);
   } else if (const auto* lie = module.as<LieAutoencoder>()) {
     text[prefix + "activation"] = name_of(lie->options.activation());
     text[prefix + "centred"] = lie->options.centred() ? "true" : "false";
     text[prefix + "has_gain"] = lie->options.gain() ? "true" : "false";
   } else if (const auto* rbm = module.as<RBM>()) {
-    text[prefix + "visible_mean"] = name_of(detail::activation_of(rbm->options.visible_units()));
-    text[prefix + "hidden_mean"] = name_of(detail::activation_of(rbm->options.hidden_units()));
+    text[prefix + "visible_mean"] = detail::name_of_mean(rbm->options.visible_units());
+    text[prefix + "categories"] = std::to_string(rbm->options.categories());
+    text[prefix + "hidden_mean"] = detail::name_of_mean(rbm->options.hidden_units());
   }
   for (const auto& child : module.named_children()) {
     add_meaning(*child.value(), prefix + child.key() + ".", text);
@@ -63,18 +68,28 @@ detail::Constraint saved_tag(const detail::Archive& archive, const std::string& 
   return constraint;
 }
 
-// The saved architecture, with `stand_in(tensor)` in the place of each tensor.
-Stack stack_like(detail::Archive archive, at::Tensor (*stand_in)(const at::Tensor&)) {
+// The saved architecture. Unless it `has_saved_sizes`, its tensors are as small as they can be.
+Stack stack_like(detail::Archive archive, bool has_saved_sizes) {
   for (auto& [name, tensor] : archive.tensors) {
-    tensor = stand_in(tensor);
+    std::vector<int64_t> least(tensor.dim(), 1);
+    if (name.ends_with("_scaling") && !least.empty()) {
+      least[0] = 2;
+    }
+    tensor = has_saved_sizes ? tensor.to(at::kMeta) : tensor.new_empty(least);
   }
   std::vector<Dense> layers;
   const auto key = [&](const char* name) { return fmt::format("{}.{}", layers.size(), name); };
   while (archive.tensors.contains(key("weight"))) {
+    const std::string& text = archive.text[key("categories")];
+    int64_t categories = 0;
+    std::from_chars(text.data(), text.data() + text.size(), categories);
     layers.emplace_back(
         DenseOptions(archive.tensors[key("weight")], archive.tensors[key("bias")])
             .centre(archive.tensors[key("centre")])
             .gain(archive.tensors[key("gain")])
+            .input_scaling(archive.tensors[key("input_scaling")])
+            .output_scaling(archive.tensors[key("output_scaling")])
+            .categories(has_saved_sizes ? categories : 0)
             .activation(activation_named(archive.text[key("activation")]))
             .input_activation(activation_named(archive.text[key("input_activation")])));
   }
@@ -86,10 +101,9 @@ Stack stack_like(detail::Archive archive, at::Tensor (*stand_in)(const at::Tenso
 // Layers and stacks copy their tensors, which would take longer than reading the file. So one stack
 // without memory checks the shapes, and one of single numbers then takes the tensors over.
 Stack stack_of(const detail::Archive& archive) {
-  stack_like(archive, [](const at::Tensor& saved) { return saved.to(at::kMeta); });
-  Stack stack = stack_like(archive, [](const at::Tensor& saved) {
-    return saved.new_empty(std::vector<int64_t>(saved.dim(), 1));
-  });
+  const Stack checked = stack_like(archive, /*has_saved_sizes=*/true);
+  Stack stack = stack_like(archive, /*has_saved_sizes=*/false);
+  Dense(stack->layers().front())->categories = checked->layers().front()->categories;
   const detail::NamedTensors tensors = detail::tensors_of(*stack);
   for (const auto& [name, saved] : archive.tensors) {
     TORCH_CHECK(tensors.contains(name), "\"", name, "\" is no tensor of a stack");
@@ -137,7 +151,9 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
   for (const auto& [name, tensor] : archive.tensors) {
     tags[name] = saved_tag(archive, name);
   }
-  detail::restore(targets, archive.tensors, path.string());
+  const detail::NamedTensors saved = detail::with_scalings(archive.tensors, targets);
+  detail::check_fit(targets, saved, path.string());
+  detail::restore(targets, saved);
   for (const auto& [name, target] : targets) {
     if (tags[name]) {
       detail::set_constraint(target, tags[name]);

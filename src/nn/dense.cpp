@@ -10,11 +10,6 @@ namespace {
 
 template <typename Linear>
 torch::Tensor preactivation_by(const Linear& linear, const DenseImpl& layer, torch::Tensor x) {
-  detail::check_input(layer.name(), x, layer.inputs(), layer.weight);
-  if (layer.input_activation == Activation::Sigmoid || layer.input_activation == Activation::Tanh) {
-    x = deactivate(layer.input_activation, x)
-            .clamp(-detail::kLargestInverse, detail::kLargestInverse);
-  }
   if (layer.centre.defined()) {
     x = x - layer.centre;
   }
@@ -25,28 +20,58 @@ torch::Tensor preactivation_by(const Linear& linear, const DenseImpl& layer, tor
 
 } // namespace
 
-torch::Tensor detail::training_preactivation(const DenseImpl& layer, const torch::Tensor& input) {
-  return preactivation_by(training_linear, layer, input);
+torch::Tensor detail::one_hot_states(std::string_view owner, const torch::Tensor& states,
+                                     int64_t categories, const torch::Tensor& weight) {
+  const int64_t width = weight.size(1) / categories;
+  TORCH_CHECK(states.dim() >= 1 && states.size(-1) == width, owner, " takes rows of ", width,
+              " states, got shape ", states.sizes());
+  check_states(owner, states, categories);
+  std::vector<int64_t> sizes = states.sizes().vec();
+  sizes.push_back(categories);
+  return weight.new_zeros(sizes).scatter_(-1, states.to(at::kLong).unsqueeze(-1), 1).flatten(-2);
+}
+
+torch::Tensor detail::features_of(const DenseImpl& layer, const torch::Tensor& input) {
+  if (layer.categories > 0) {
+    return one_hot_states(layer.name(), input, layer.categories, layer.weight);
+  }
+  check_input(layer.name(), input, layer.inputs(), layer.weight);
+  torch::Tensor x = to_scaled(input, layer.input_scaling);
+  if (layer.input_activation == Activation::Sigmoid || layer.input_activation == Activation::Tanh) {
+    return deactivate(layer.input_activation, x).clamp(-kLargestInverse, kLargestInverse);
+  }
+  return x;
+}
+
+torch::Tensor detail::training_preactivation(const DenseImpl& layer,
+                                             const torch::Tensor& features) {
+  return preactivation_by(training_linear, layer, features);
 }
 
 DenseImpl::DenseImpl(const DenseOptions& options)
     : Cloneable("liestack::Dense"), weight(options.weight()), bias(options.bias()),
-      centre(options.centre()), gain(options.gain()), activation(options.activation()),
-      input_activation(options.input_activation()) {
+      centre(options.centre()), gain(options.gain()), input_scaling(options.input_scaling()),
+      output_scaling(options.output_scaling()), activation(options.activation()),
+      input_activation(options.input_activation()), categories(options.categories()) {
   TORCH_CHECK(weight.dim() == 2 && weight.numel() > 0 && weight.is_floating_point(),
               "weight must be a floating-point matrix, got shape ", weight.sizes());
-  const auto check_vector = [&](const char* name, const torch::Tensor& vector, int64_t size) {
-    TORCH_CHECK(vector.defined() && vector.sizes() == at::IntArrayRef{size}, name,
-                " must have shape [", size, "] beside a weight of shape ", weight.sizes(), ", got ",
-                vector.sizes());
+  TORCH_CHECK(categories == 0 || (categories > 1 && weight.size(1) % categories == 0),
+              "categories must be 0, or above 1 and divide the weight's ", weight.size(1),
+              " columns, got ", categories);
+  TORCH_CHECK(categories == 0 ||
+                  (!input_scaling.defined() && input_activation == Activation::Identity),
+              "states are neither scaled nor inverted: leave those options unset with categories");
+  const auto check_shape = [&](const char* name, const torch::Tensor& tensor,
+                               at::IntArrayRef sizes) {
+    TORCH_CHECK(tensor.defined() ? tensor.sizes() == sizes : &tensor != &bias, name,
+                " must have shape ", sizes, " beside a weight of shape ", weight.sizes(), ", got ",
+                tensor.sizes());
   };
-  check_vector("bias", bias, outputs());
-  if (centre.defined()) {
-    check_vector("centre", centre, inputs());
-  }
-  if (gain.defined()) {
-    check_vector("gain", gain, outputs());
-  }
+  check_shape("bias", bias, {outputs()});
+  check_shape("centre", centre, {weight.size(1)});
+  check_shape("gain", gain, {outputs()});
+  check_shape("input_scaling", input_scaling, {2, inputs()});
+  check_shape("output_scaling", output_scaling, {2, outputs()});
   DenseImpl::reset();
 }
 
@@ -58,8 +83,12 @@ void DenseImpl::reset() {
   weight = register_parameter("weight", copy(source));
   copy_orthonormal_tags({source}, {weight});
   bias = register_parameter("bias", copy(bias));
-  if (centre.defined()) {
-    centre = register_buffer("centre", copy(centre));
+  for (const auto& [name, buffer] : {std::pair("centre", &centre),
+                                     {"input_scaling", &input_scaling},
+                                     {"output_scaling", &output_scaling}}) {
+    if (buffer->defined()) {
+      *buffer = register_buffer(name, copy(*buffer));
+    }
   }
   if (gain.defined()) {
     gain = register_parameter("gain", copy(gain));
@@ -67,16 +96,20 @@ void DenseImpl::reset() {
 }
 
 void DenseImpl::pretty_print(std::ostream& stream) const {
-  stream << name() << "(" << inputs() << ", " << outputs() << ", " << name_of(activation)
-         << (is_tagged_orthonormal(weight) ? ", orthonormal)" : is_tagged_orthogonal(weight) ? ", orthogonal)" : ")");
+  stream << name() << "(" << inputs()
+         << (categories > 0 ? c10::str(" of ", categories, " categories") : "") << ", " << outputs()
+         << ", " << name_of(activation)
+         << (is_tagged_orthonormal(weight)  ? ", orthonormal)"
+             : is_tagged_orthogonal(weight) ? ", orthogonal)"
+                                            : ")");
 }
 
 torch::Tensor DenseImpl::preactivation(const torch::Tensor& input) const {
-  return preactivation_by(at::linear, *this, input);
+  return preactivation_by(at::linear, *this, detail::features_of(*this, input));
 }
 
 torch::Tensor DenseImpl::forward(const torch::Tensor& input) const {
-  return activate(activation, preactivation(input));
+  return detail::output_of(*this, preactivation(input));
 }
 
 DenseOptions DenseImpl::describe() const {
@@ -84,7 +117,10 @@ DenseOptions DenseImpl::describe() const {
       .centre(centre)
       .gain(gain)
       .activation(activation)
-      .input_activation(input_activation);
+      .input_activation(input_activation)
+      .input_scaling(input_scaling)
+      .output_scaling(output_scaling)
+      .categories(categories);
 }
 
 } // namespace liestack

@@ -8,12 +8,24 @@ namespace liestack::detail {
 /// and may stray past the activation's range; unbounded, one such unit would swamp the rest.
 constexpr double kLargestInverse = 4.5;
 
-/// `layer.preactivation(input)` by the backends' products. The public one keeps LibTorch's, with
-/// which an exported file gives the same bits.
-at::Tensor training_preactivation(const DenseImpl& layer, const at::Tensor& input);
+/// A run of `categories` entries for each of `states`, which it checks, as `weight` takes them.
+at::Tensor one_hot_states(std::string_view owner, const at::Tensor& states, int64_t categories,
+                          const at::Tensor& weight);
+
+/// What the layer's weight is applied to: `input` scaled, inverted or one-hot, but not yet centred.
+at::Tensor features_of(const DenseImpl& layer, const at::Tensor& input);
+
+/// The pre-activation for those `features`, by the backends' products. The public one keeps
+/// LibTorch's, with which an exported file gives the same bits.
+at::Tensor training_preactivation(const DenseImpl& layer, const at::Tensor& features);
+
+/// The output for a `preactivation`.
+inline at::Tensor output_of(const DenseImpl& layer, const at::Tensor& preactivation) {
+  return to_raw(activate(layer.activation, preactivation), layer.output_scaling);
+}
 
 inline at::Tensor training_forward(const DenseImpl& layer, const at::Tensor& input) {
-  return activate(layer.activation, training_preactivation(layer, input));
+  return output_of(layer, training_preactivation(layer, features_of(layer, input)));
 }
 
 } // namespace liestack::detail

@@ -8,7 +8,7 @@
 namespace liestack::detail {
 namespace {
 
-Constraint constraint_by_layer(const LayerParameter& parameter) {
+Constraint constraint_by_layer(const LayerParameter& parameter, bool has_lengths) {
   const auto& [path, value, kind, blocks] = parameter;
   const std::string name = path.substr(path.rfind('.') + 1);
   switch (kind) {
@@ -21,7 +21,12 @@ Constraint constraint_by_layer(const LayerParameter& parameter) {
   case LayerKind::Recurrent: // weight_hr is an LSTM's projection, which has no gates.
     return {name.starts_with("weight_hr") ? 1 : name.starts_with("weight_") ? blocks : 0};
   case LayerKind::Attention:
-    return {name == "in_proj_weight" ? 3 : name.ends_with("_proj_weight") ? 1 : 0};
+    // With lengths, a head's query and key can form any score, unless other heads keep them out of
+    // their subspaces. Without, the point is that a whole projection keeps distances.
+    return {(name == "in_proj_weight"         ? 3
+             : name.ends_with("_proj_weight") ? 1
+                                              : 0) *
+            (has_lengths ? blocks : 1)};
   default:
     return {};
   }
@@ -40,7 +45,7 @@ std::vector<std::string> tag_weights(const std::vector<LayerParameter>& paramete
   // A weight that is tied to an embedding is an embedding.
   std::unordered_set<const void*> taken;
   for (const LayerParameter& parameter : parameters) {
-    if (!constraint_by_layer(parameter)) {
+    if (!constraint_by_layer(parameter, has_lengths)) {
       taken.insert(place_of(parameter.value));
     }
   }
@@ -51,7 +56,7 @@ std::vector<std::string> tag_weights(const std::vector<LayerParameter>& paramete
     if (value.numel() > 0 && value.requires_grad() && !taken.contains(place_of(value)) &&
         seen.insert(value.unsafeGetTensorImpl()).second && filter(parameter.name, value)) {
       Constraint constraint =
-          constraint_of(value) ? constraint_of(value) : constraint_by_layer(parameter);
+          constraint_of(value) ? constraint_of(value) : constraint_by_layer(parameter, has_lengths);
       constraint.has_lengths = has_lengths;
       taggings.push_back({value, constraint, parameter.name});
       taggings.back().check();

@@ -22,7 +22,7 @@ struct LayerParameter {
   at::Tensor value;
   LayerKind kind;
 
-  /// The groups of a convolution, or the gates of a recurrent layer.
+  /// The groups of a convolution, the gates of a recurrent layer, or the heads of attention.
   int64_t blocks;
 };
 

@@ -5,6 +5,7 @@
 #include "nn/checks.h"
 #include "nn/closed_form.h"
 #include "nn/initialize.h"
+#include "nn/scalings.h"
 #include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
@@ -28,21 +29,29 @@ void LieAutoencoderImpl::reset() {
       register_parameter("weight", detail::random_orthonormal(options.hidden(), options.inputs()));
   centre = register_buffer("centre", torch::zeros({options.inputs()}));
   gain = register_buffer("gain", torch::ones({options.hidden()}));
+  input_scaling = register_buffer("input_scaling", detail::identity_scaling(options.inputs()));
+}
+
+torch::Tensor LieAutoencoderImpl::centred(const torch::Tensor& input) const {
+  detail::check_input(name(), input, options.inputs(), weight);
+  return to_scaled(input, input_scaling) - centre;
 }
 
 torch::Tensor LieAutoencoderImpl::project(const torch::Tensor& input) const {
-  detail::check_input(name(), input, options.inputs(), weight);
-  return torch::linear(input - centre, weight);
+  return torch::linear(centred(input), weight);
 }
 
 void LieAutoencoderImpl::pretty_print(std::ostream& stream) const {
   stream << name() << "(" << options.inputs() << ", " << options.hidden() << ", "
          << name_of(options.activation()) << (options.centred() ? ", centred" : "")
+         << (options.scaled().value_or(options.centred()) == options.centred() ? ""
+             : options.centred()                                               ? ", unscaled"
+                                                                               : ", scaled")
          << (options.gain() ? ", gain)" : ")");
 }
 
 torch::Tensor LieAutoencoderImpl::forward(const torch::Tensor& input) const {
-  return project(input).matmul(weight) + centre;
+  return to_raw(project(input).matmul(weight) + centre, input_scaling);
 }
 
 torch::Tensor LieAutoencoderImpl::encode(const torch::Tensor& input) const {
@@ -51,7 +60,8 @@ torch::Tensor LieAutoencoderImpl::encode(const torch::Tensor& input) const {
 
 torch::Tensor LieAutoencoderImpl::decode(const torch::Tensor& code) const {
   detail::check_input(name(), code, options.hidden(), weight);
-  return (deactivate(options.activation(), code) / gain).matmul(weight) + centre;
+  return to_raw((deactivate(options.activation(), code) / gain).matmul(weight) + centre,
+                input_scaling);
 }
 
 std::optional<ResidualGradient> LieAutoencoderImpl::residual_gradient(
@@ -59,37 +69,58 @@ std::optional<ResidualGradient> LieAutoencoderImpl::residual_gradient(
   return residuals(batch);
 }
 
-ResidualGradient LieAutoencoderImpl::residuals(const torch::Tensor& batch) const {
-  detail::check_batch(name(), batch, options.inputs(), weight);
-  TORCH_CHECK(!is_tagged_orthogonal(weight), "a Lie layer decodes by its weight's transpose, so its "
+ResidualGradient LieAutoencoderImpl::residuals(const torch::Tensor& batch,
+                                               const torch::Tensor& shares) const {
+  detail::check_rows(name(), batch, options.inputs());
+  TORCH_CHECK(!is_tagged_orthogonal(weight),
+              "a Lie layer decodes by its weight's transpose, so its "
               "rows must have length 1: call make_orthonormal on it, not make_orthogonal");
   const detail::ExactScope scope;
-  const torch::Tensor x = batch - centre;
+  const torch::Tensor x = centred(batch);
   const torch::Tensor codes = detail::matrix_product(x, weight.t());
   const torch::Tensor errors = detail::add_product(x, -1, 1, codes, weight);
   const torch::Tensor lengths = errors.norm(2, 1, true);
   // An error no longer than rounding has no direction, and contributes nothing.
   const double rounding = 16 * detail::epsilon(at::toOpMathType(x.scalar_type()));
-  const torch::Tensor scales = (lengths * batch.size(0))
-                                   .reciprocal_()
-                                   .masked_fill_(lengths <= rounding * codes.norm(2, 1, true), 0);
-  return {lengths.mean(), codes, errors.mul_(scales)};
+  const torch::Tensor scales =
+      (shares.defined() ? shares.unsqueeze(1) / lengths : (lengths * batch.size(0)).reciprocal_())
+          .masked_fill_(lengths <= rounding * codes.norm(2, 1, true), 0);
+  return {shares.defined() ? lengths.squeeze(1).dot(shares) : lengths.mean(), codes,
+          errors.mul_(scales)};
 }
 
 torch::Tensor LieAutoencoderImpl::objective(const torch::Tensor& batch, const Noise& /*noise*/) {
   const auto [loss, codes, directions] = residuals(batch);
   std::vector<detail::KnownGradient> input_gradient;
   if (batch.requires_grad()) {
-    input_gradient.push_back({batch, -directions});
+    input_gradient.push_back({batch, -directions / input_scaling[1]});
   }
   return detail::with_gradients(loss, weight, {{1, codes, directions}}, input_gradient); // eq. 12
+}
+
+PieceFunction LieAutoencoderImpl::true_objective(const SumOverPieces& /*sum*/) const {
+  return [this](const torch::Tensor& rows, const torch::Tensor& shares) {
+    const auto [loss, codes, directions] = residuals(rows, shares);
+    return detail::with_gradients(loss, weight, {{1, codes, directions}}, {});
+  };
+}
+
+bool LieAutoencoderImpl::awaits_scaling() const {
+  return options.scaled().value_or(options.centred()) && detail::is_identity(input_scaling) &&
+         !detail::is_set(centre) && !detail::is_set(gain - 1);
+}
+
+void LieAutoencoderImpl::fit_scaling(const Columns& columns) {
+  if (awaits_scaling()) {
+    detail::fit_scaling(input_scaling, columns, detail::Scale::FromZero);
+  }
 }
 
 void LieAutoencoderImpl::prepare(const torch::Tensor& inputs) {
   detail::check_batch(name(), inputs, options.inputs(), weight);
   detail::check_range(name(), inputs, -HUGE_VAL, HUGE_VAL);
   if (options.centred()) {
-    centre.copy_(inputs.detach().mean(0));
+    centre.copy_(to_scaled(inputs.detach(), input_scaling).mean(0));
   }
 }
 
@@ -97,31 +128,37 @@ void LieAutoencoderImpl::calibrate(const torch::Tensor& inputs) {
   detail::check_batch(name(), inputs, options.inputs(), weight);
   if (options.gain()) {
     const torch::NoGradGuard no_grad;
-    const torch::Tensor spread =
-        detail::matrix_product(inputs, weight.t()).std(0, /*unbiased=*/false);
-    // A unit that the data hardly moves must not magnify what other data puts there.
+    const torch::Tensor x = to_scaled(inputs, input_scaling);
+    const torch::Tensor spread = detail::matrix_product(x, weight.t()).std(0, /*unbiased=*/false);
+    // A unit that the data hardly moves must not magnify what other data puts there, and none may
+    // magnify rounding.
     const torch::Tensor floored = spread.maximum(0.1 * spread.mean());
-    gain.copy_(torch::where(floored > 0, floored.reciprocal(), 1));
+    const torch::Tensor rounding =
+        x.mean(0).abs().max() * (16 * detail::epsilon(at::toOpMathType(x.scalar_type())));
+    gain.copy_(torch::where(floored > rounding, floored.reciprocal(), 1));
   }
 }
 
 Schedule LieAutoencoderImpl::schedule(const torch::Tensor& inputs) const {
   // The gradient grows with the length of the inputs, so the rate shrinks with it.
-  const torch::Tensor squares =
-      inputs.var(0, /*unbiased=*/false) + (inputs.mean(0) - centre).square();
+  const torch::Tensor x = to_scaled(inputs, input_scaling);
+  const torch::Tensor squares = x.var(0, /*unbiased=*/false) + (x.mean(0) - centre).square();
   const double length = std::sqrt(squares.sum().item<double>());
-  return {.lr = length > 0 ? 2 / length : 0, .batch_size = 256, .epochs = 3};
+  return {.lr = length > 0 ? 2 / length : 0, .batch_size = 256, .epochs = 3, .least_steps = 400};
 }
 
 Dense LieAutoencoderImpl::encoder() const {
   return Dense(DenseOptions(weight, torch::zeros_like(gain))
                    .centre(options.centred() ? centre : torch::Tensor())
                    .gain(options.gain() ? gain : torch::Tensor())
-                   .activation(options.activation()));
+                   .activation(options.activation())
+                   .input_scaling(detail::to_hand_on(input_scaling, awaits_scaling())));
 }
 
 Dense LieAutoencoderImpl::decoder() const {
-  return Dense(DenseOptions(weight.t() / gain, centre).input_activation(options.activation()));
+  return Dense(DenseOptions(weight.t() / gain, centre)
+                   .input_activation(options.activation())
+                   .output_scaling(detail::to_hand_on(input_scaling, awaits_scaling())));
 }
 
 } // namespace liestack

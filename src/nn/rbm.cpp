@@ -3,6 +3,7 @@
 #include "nn/checks.h"
 #include "nn/initialize.h"
 #include "nn/rbm_rules.h"
+#include "nn/scalings.h"
 
 #include <torch/utils.h>
 
@@ -23,6 +24,18 @@ double largest_second_moment(const torch::Tensor& inputs) {
   return direction.norm().item<double>();
 }
 
+bool has_probabilities(Units units) {
+  return units == Units::Bernoulli || units == Units::Categorical;
+}
+
+detail::Scale scale_for(Units units) {
+  using detail::Scale;
+  return units == Units::Gaussian ? Scale::Standard
+         : units == Units::Tanh   ? Scale::SignedInterval
+         : units == Units::ReLU   ? Scale::FromZero
+                                  : Scale::UnitInterval;
+}
+
 } // namespace
 
 RBMImpl::RBMImpl(const RBMOptions& options) : Cloneable("liestack::RBM"), options(options) {
@@ -38,6 +51,12 @@ void RBMImpl::reset() {
               "centred(true) needs the rule CD or PCD");
   TORCH_CHECK(!options.binarize() || options.visible_units() == Units::Bernoulli,
               "binarize(true) needs Bernoulli visible units");
+  const bool categorical = options.visible_units() == Units::Categorical;
+  TORCH_CHECK(options.hidden_units() != Units::Categorical,
+              "only visible units can be categorical");
+  TORCH_CHECK(categorical ? options.categories() >= 2 : options.categories() == 0,
+              "categorical visible units need categories of at least 2, and other units none, got ",
+              options.categories());
   TORCH_CHECK(!persistent || states() == States::Sampled,
               "persistent chains must sample both sides: leave states unset with PCD");
   TORCH_CHECK(
@@ -50,9 +69,13 @@ void RBMImpl::reset() {
   TORCH_CHECK(states() == States::MeanField || detail::is_stochastic(options.hidden_units()),
               "tanh and ReLU hidden units cannot be sampled: use States::MeanField");
 
-  weight = register_parameter("weight", 0.01 * torch::randn({options.hidden(), options.visible()}));
-  visible_bias = register_parameter("visible_bias", torch::zeros({options.visible()}));
+  const int64_t width = options.visible() * (categorical ? options.categories() : 1);
+  weight = register_parameter("weight", 0.01 * torch::randn({options.hidden(), width}));
+  visible_bias = register_parameter("visible_bias", torch::zeros({width}));
   hidden_bias = register_parameter("hidden_bias", torch::zeros({options.hidden()}));
+  if (!categorical) {
+    input_scaling = register_buffer("input_scaling", detail::identity_scaling(width));
+  }
   if (persistent) {
     chains = register_buffer("chains", torch::zeros({options.chains(), options.hidden()}));
   }
@@ -75,32 +98,19 @@ States RBMImpl::states() const {
 }
 
 void RBMImpl::check_visible(const torch::Tensor& batch) const {
-  detail::check_batch(name(), batch, options.visible(), weight);
-  switch (options.visible_units()) {
-  case Units::Bernoulli:
-    detail::check_range("an RBM with Bernoulli visible units", batch, 0, 1);
-    break;
-  case Units::Tanh:
-    detail::check_range("an RBM with tanh visible units", batch, -1, 1);
-    break;
-  case Units::ReLU:
-    detail::check_range("an RBM with ReLU visible units", batch, 0, HUGE_VAL);
-    break;
-  case Units::Gaussian:
-    detail::check_range("an RBM with Gaussian visible units", batch, -HUGE_VAL, HUGE_VAL);
-    break;
-  }
+  detail::visible_rows(*this, batch);
 }
 
 void RBMImpl::pretty_print(std::ostream& stream) const {
   constexpr std::array kRules{"CD", "REBA", "PCD"};
   constexpr std::array kStates{"mean-field", "sampled hidden", "sampled"};
   stream << name() << "(" << options.visible() << " "
-         << name_of(detail::activation_of(options.visible_units())) << ", " << options.hidden()
-         << " " << name_of(detail::activation_of(options.hidden_units())) << ", "
-         << kRules.at(static_cast<size_t>(options.rule())) << "-" << options.k() << ", "
+         << detail::name_of_mean(options.visible_units())
+         << (options.categories() > 0 ? c10::str(" of ", options.categories()) : "") << ", "
+         << options.hidden() << " " << name_of(detail::activation_of(options.hidden_units()))
+         << ", " << kRules.at(static_cast<size_t>(options.rule())) << "-" << options.k() << ", "
          << kStates.at(static_cast<size_t>(states())) << (options.binarize() ? ", binarised" : "")
-         << (options.centred() ? ", centred)" : ")");
+         << (options.scaled() ? "" : ", unscaled") << (options.centred() ? ", centred)" : ")");
 }
 
 torch::Tensor RBMImpl::forward(const torch::Tensor& visible) const {
@@ -108,64 +118,67 @@ torch::Tensor RBMImpl::forward(const torch::Tensor& visible) const {
 }
 
 torch::Tensor RBMImpl::encode(const torch::Tensor& visible) const {
-  detail::check_input(name(), visible, options.visible(), weight);
-  if (visible.numel() > 0) {
-    check_visible(visible.detach().reshape({-1, options.visible()}));
-  }
-  return activate(detail::activation_of(options.hidden_units()),
-                  torch::linear(visible, weight, hidden_bias));
+  // Values past the ends that a scaling has seen are not clamped here, since `encoder()` is linear.
+  const torch::Tensor states = detail::visible_states(*this, visible);
+  const torch::Tensor x = input_scaling.defined() ? to_scaled(visible, input_scaling) : states;
+  return detail::mean_of(detail::hidden_side(options), torch::linear(x, weight, hidden_bias));
 }
 
 torch::Tensor RBMImpl::decode(const torch::Tensor& hidden) const {
   detail::check_input(name(), hidden, options.hidden(), weight);
-  return activate(detail::activation_of(options.visible_units()),
-                  torch::linear(hidden, weight.t(), visible_bias));
+  return to_raw(detail::mean_of(detail::visible_side(options),
+                                torch::linear(hidden, weight.t(), visible_bias)),
+                input_scaling);
 }
 
 torch::Tensor RBMImpl::gibbs(const torch::Tensor& visible, int64_t steps,
                              const Noise& noise) const {
   detail::check_stochastic(options, "Gibbs sampling");
   TORCH_CHECK(steps >= 0, "steps must not be negative, got ", steps);
-  check_visible(visible);
   const torch::NoGradGuard no_grad;
-  torch::Tensor states = visible;
+  torch::Tensor states = detail::visible_rows(*this, visible);
   for (int64_t step = 0; step < steps; ++step) {
     const torch::Tensor hidden = detail::upward(*this, states, noise.fork(2 * step)).state;
     states = detail::downward(*this, hidden, noise.fork((2 * step) + 1)).state;
   }
-  return states;
+  if (options.categories() > 0) {
+    const torch::Tensor drawn = states.unflatten(1, {-1, options.categories()}).argmax(2);
+    return drawn.to(visible.is_floating_point() ? visible.scalar_type() : torch::kLong);
+  }
+  return to_raw(states, input_scaling);
 }
 
 ReconstructionErrors RBMImpl::reconstruction_errors(const torch::Tensor& batch) const {
-  check_visible(batch);
   const torch::NoGradGuard no_grad;
-  const auto [x, y] = detail::run_chain(*this, batch, States::MeanField, Noise(0), true);
-  const auto total = [&, &x = x, &y = y](const auto& error) {
+  const auto [x, y] = detail::run_chain(*this, detail::visible_rows(*this, batch),
+                                        States::MeanField, Noise(0), true);
+  const auto total = [&](const std::vector<detail::Activity>& side, const auto& error) {
     double sum = 0;
-    for (size_t p = 1; p < x.size(); ++p) {
-      const torch::Tensor both =
-          error(x[p].mean, x[p - 1].mean).sum() + error(y[p].mean, y[p - 1].mean).sum();
-      sum += both.item<double>();
+    for (size_t p = 1; p < side.size(); ++p) {
+      sum += error(side[p].mean, side[p - 1].mean).sum().template item<double>();
     }
     return sum / static_cast<double>(batch.size(0));
   };
-  ReconstructionErrors errors;
-  errors.squared =
-      total([](const auto& now, const auto& before) { return (now - before).square() / 2; });
-  if (options.visible_units() == Units::Bernoulli && options.hidden_units() == Units::Bernoulli) {
-    errors.cross_entropy = total([](const auto& now, const auto& before) {
-      return torch::binary_cross_entropy(now, before, {}, at::Reduction::Sum);
-    });
+  const auto squared = [](const auto& now, const auto& before) {
+    return (now - before).square() / 2;
+  };
+  const auto binary = [](const auto& now, const auto& before) {
+    return torch::binary_cross_entropy(now, before, {}, at::Reduction::Sum);
+  };
+  const auto categorical = [](const auto& now, const auto& before) { return -before.xlogy(now); };
+  ReconstructionErrors errors{total(x, squared) + total(y, squared), std::nullopt};
+  if (options.hidden_units() == Units::Bernoulli && has_probabilities(options.visible_units())) {
+    errors.cross_entropy =
+        (options.categories() > 0 ? total(x, categorical) : total(x, binary)) + total(y, binary);
   }
   return errors;
 }
 
 torch::Tensor RBMImpl::objective(const torch::Tensor& batch, const Noise& noise) {
-  check_visible(batch);
   const auto [value, products, visible_gradient, hidden_gradient] = [&] {
     const torch::NoGradGuard no_grad;
-    const torch::Tensor data =
-        options.binarize() ? noise.fork(-2).uniform_like(batch).lt_(batch) : batch.detach();
+    const torch::Tensor x = detail::visible_rows(*this, batch.detach());
+    const torch::Tensor data = options.binarize() ? noise.fork(-2).uniform_like(x).lt_(x) : x;
     switch (options.rule()) {
     case RBMRule::REBA:
       return detail::reba(*this, data, noise);
@@ -179,45 +192,63 @@ torch::Tensor RBMImpl::objective(const torch::Tensor& batch, const Noise& noise)
                                 {{visible_bias, visible_gradient}, {hidden_bias, hidden_gradient}});
 }
 
+bool RBMImpl::awaits_scaling() const {
+  return options.scaled() && input_scaling.defined() && detail::is_identity(input_scaling) &&
+         !detail::is_set(visible_bias);
+}
+
+void RBMImpl::fit_scaling(const Columns& columns) {
+  const torch::Tensor ends = detail::ends_of(columns, weight);
+  const bool are_probabilities = options.binarize() && ends.equal(ends.clamp(0, 1));
+  if (awaits_scaling() && !are_probabilities) {
+    detail::fit_scaling(input_scaling, columns, scale_for(options.visible_units()));
+  }
+  check_visible(ends);
+}
+
 void RBMImpl::prepare(const torch::Tensor& inputs) {
-  check_visible(inputs);
+  const torch::NoGradGuard no_grad;
+  const torch::Tensor x = detail::visible_rows(*this, inputs);
   if (detail::is_set(visible_bias)) {
     return;
   }
-  const torch::NoGradGuard no_grad;
-  const torch::Tensor mean = inputs.mean(0);
-  visible_bias.copy_(options.visible_units() == Units::Bernoulli ? detail::log_odds_of_mean(inputs)
-                     : options.visible_units() == Units::Tanh    ? mean.clamp(-0.95, 0.95).atanh()
-                                                                 : mean);
+  visible_bias.copy_(detail::bias_for_mean(detail::visible_side(options), x));
   if (options.centred()) {
-    visible_offset.copy_(mean);
+    visible_offset.copy_(x.mean(0));
   }
 }
 
 Schedule RBMImpl::schedule(const torch::Tensor& inputs) const {
   const RBMRule rule = options.rule();
-  const bool sigmoid_visible = options.visible_units() == Units::Bernoulli;
+  const bool sigmoid_visible = has_probabilities(options.visible_units());
   double lr = rule == RBMRule::PCD ? 0.02 : 0.05;
   if (!sigmoid_visible || options.hidden_units() != Units::Bernoulli) {
     // Nothing bounds the other units, so the data's strongest direction limits the rate. Persistent
     // chains through Gaussian hidden units need a slower model still.
     const bool fragile = rule == RBMRule::PCD && options.hidden_units() == Units::Gaussian;
-    lr = std::min(0.02, (fragile ? 0.04 : 0.3) / largest_second_moment(inputs));
+    lr = std::min(0.02, (fragile ? 0.04 : 0.3) /
+                            largest_second_moment(detail::visible_rows(*this, inputs)));
   }
   if (rule == RBMRule::REBA && sigmoid_visible) {
     lr *= 6; // The sigmoid's slope shrinks the gradient by about that much.
   }
-  return {.lr = lr, .weight_decay = rule == RBMRule::CD ? 1e-4 : 0};
+  return {.lr = lr, .weight_decay = rule == RBMRule::CD ? 1e-4 : 0, .least_steps = 2000};
 }
 
 Dense RBMImpl::encoder() const {
-  return Dense(
-      DenseOptions(weight, hidden_bias).activation(detail::activation_of(options.hidden_units())));
+  return Dense(DenseOptions(weight, hidden_bias)
+                   .activation(detail::activation_of(options.hidden_units()))
+                   .categories(options.categories())
+                   .input_scaling(detail::to_hand_on(input_scaling, awaits_scaling())));
 }
 
 Dense RBMImpl::decoder() const {
+  TORCH_CHECK(options.categories() == 0,
+              "an RBM with categorical units cannot be unrolled into an "
+              "autoencoder: use its decode(), which gives each state's probability");
   return Dense(DenseOptions(weight.t(), visible_bias)
-                   .activation(detail::activation_of(options.visible_units())));
+                   .activation(detail::activation_of(options.visible_units()))
+                   .output_scaling(detail::to_hand_on(input_scaling, awaits_scaling())));
 }
 
 } // namespace liestack

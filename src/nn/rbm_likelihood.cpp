@@ -1,7 +1,8 @@
 #include "liestack/nn/rbm_likelihood.h"
 
 #include "backend/products.h"
-#include "nn/initialize.h"
+#include "nn/checks.h"
+#include "nn/rbm_kernels.h"
 #include "nn/rbm_units.h"
 
 #include <torch/utils.h>
@@ -11,29 +12,52 @@
 namespace liestack {
 namespace {
 
-// The free energy of one side's states, with the other side summed out.
-torch::Tensor marginal_energy(const torch::Tensor& states, Units units, const torch::Tensor& bias,
-                              const torch::Tensor& weight, Units other_units,
-                              const torch::Tensor& other_bias) {
-  return detail::own_energy(units, states, bias) -
-         detail::log_normalizer(other_units, torch::linear(states, weight, other_bias)).sum(-1);
+using detail::Side;
+
+/// One side of an RBM with its bias, and the weight that takes its states as input.
+struct Half {
+  Side side;
+  torch::Tensor bias, weight;
+
+  /// The states of one unit; 0 if they cannot be counted.
+  [[nodiscard]] int64_t states() const {
+    return side.units == Units::Bernoulli ? 2 : side.categories;
+  }
+  [[nodiscard]] int64_t units() const {
+    return bias.size(0) / std::max<int64_t>(1, side.categories);
+  }
+  [[nodiscard]] double all_states() const {
+    return states() == 0 ? HUGE_VAL : std::pow(states(), units());
+  }
+};
+
+std::pair<Half, Half> halves_of(const RBM& rbm, at::ScalarType type) {
+  const torch::Tensor weight = rbm->weight.to(type);
+  return {{detail::visible_side(rbm->options), rbm->visible_bias.to(type), weight},
+          {detail::hidden_side(rbm->options), rbm->hidden_bias.to(type), weight.t()}};
 }
 
-// log Σ exp(−energy) over all states of the Bernoulli side that `weight` takes as its input.
-double enumerate(const torch::Tensor& bias, const torch::Tensor& weight, Units other_units,
-                 const torch::Tensor& other_bias) {
-  const int64_t count = int64_t{1} << bias.size(0);
-  const int64_t piece = std::max<int64_t>(1, (int64_t{1} << 18) / weight.size(0));
-  const auto integers = weight.options().dtype(torch::kLong);
-  const torch::Tensor places = torch::arange(bias.size(0), integers);
-  torch::Tensor total = torch::full({}, -HUGE_VAL, weight.options());
+// The free energy of one side's states, with the other side summed out.
+torch::Tensor marginal_energy(const torch::Tensor& states, const Half& own, const Half& other) {
+  return detail::own_energy(own.side.units, states, own.bias) -
+         detail::log_normalizer(other.side, torch::linear(states, own.weight, other.bias));
+}
+
+// log Σ exp(−energy) over all states of the `own` side.
+double enumerate(const Half& own, const Half& other) {
+  const auto count = std::llround(own.all_states());
+  const int64_t piece = std::max<int64_t>(1, (int64_t{1} << 18) / own.weight.size(0));
+  const auto integers = own.weight.options().dtype(torch::kLong);
+  const torch::Tensor places = torch::pow(own.states(), torch::arange(own.units(), integers));
+  torch::Tensor total = torch::full({}, -HUGE_VAL, own.weight.options());
   for (int64_t begin = 0; begin < count; begin += piece) {
-    const torch::Tensor numbers = torch::arange(begin, std::min(count, begin + piece), integers);
+    const torch::Tensor numbers =
+        torch::arange(begin, std::min<int64_t>(count, begin + piece), integers);
+    const torch::Tensor digits = numbers.unsqueeze(1).div(places, "trunc").remainder(own.states());
     const torch::Tensor states =
-        numbers.unsqueeze(1).bitwise_right_shift(places).bitwise_and(1).to(weight.dtype());
-    const torch::Tensor energies =
-        marginal_energy(states, Units::Bernoulli, bias, weight, other_units, other_bias);
-    total = total.logaddexp(energies.neg().logsumexp(0));
+        own.side.categories > 0 ? torch::one_hot(digits, own.states()).flatten(1) : digits;
+    total = total.logaddexp(
+        marginal_energy(states.to(own.weight.dtype()), own, other).neg().logsumexp(0));
   }
   return total.item<double>();
 }
@@ -43,10 +67,30 @@ torch::Tensor starting_bias(const RBM& rbm, const torch::Tensor& data) {
   if (!data.defined()) {
     return rbm->visible_bias;
   }
-  const torch::Tensor rows = data.to(rbm->weight.device());
-  rbm->check_visible(rows);
-  return rbm->options.visible_units() == Units::Bernoulli ? detail::log_odds_of_mean(rows)
-                                                          : rows.mean(0);
+  // The start only shortens the path, so some of the rows will do.
+  constexpr int64_t kMostEntries = int64_t{1} << 24;
+  detail::check_rows(rbm->name(), data, rbm->options.visible());
+  const int64_t step = 1 + (data.size(0) * rbm->weight.size(1) / kMostEntries);
+  const torch::Tensor rows =
+      data.slice(0, 0, data.size(0), step).to(rbm->weight.device(), rbm->weight.scalar_type());
+  return detail::bias_for_mean(detail::visible_side(rbm->options),
+                               detail::visible_rows(*rbm, rows));
+}
+
+// log p(the state of one random unit of each row | its other units), for one-hot rows.
+torch::Tensor log_conditional(const torch::Tensor& states, const torch::Tensor& unit,
+                              const Half& visible, const Half& hidden) {
+  const int64_t categories = visible.side.categories;
+  const torch::Tensor columns = unit * categories + torch::arange(categories, unit.options());
+  const torch::Tensor rest =
+      torch::linear(states.scatter(1, columns, 0), visible.weight, hidden.bias);
+  std::vector<torch::Tensor> logits;
+  for (const torch::Tensor& column : columns.unbind(1)) {
+    logits.push_back(
+        visible.bias.index_select(0, column) +
+        detail::log_normalizer(hidden.side, rest + hidden.weight.index_select(0, column)));
+  }
+  return (torch::stack(logits, 1).log_softmax(1) * states.gather(1, columns)).sum(1);
 }
 
 void check_normalizable(const RBM& rbm) {
@@ -64,45 +108,41 @@ void check_normalizable(const RBM& rbm) {
 
 torch::Tensor free_energy(const RBM& rbm, const torch::Tensor& visible) {
   detail::check_stochastic(rbm->options, "the free energy");
-  rbm->check_visible(visible);
-  return marginal_energy(visible, rbm->options.visible_units(), rbm->visible_bias, rbm->weight,
-                         rbm->options.hidden_units(), rbm->hidden_bias);
+  const auto [own, other] = halves_of(rbm, rbm->weight.scalar_type());
+  torch::Tensor energy = marginal_energy(detail::visible_rows(*rbm, visible), own, other);
+  // A density of raw values is thinner by their units.
+  return own.side.units == Units::Gaussian ? energy + rbm->input_scaling[1].log().sum() : energy;
 }
 
 torch::Tensor pseudo_log_likelihood(const RBM& rbm, const torch::Tensor& visible,
                                     const Noise& noise) {
-  TORCH_CHECK(rbm->options.visible_units() == Units::Bernoulli,
-              "the pseudo-likelihood needs Bernoulli visible units");
-  const torch::Tensor energy = free_energy(rbm, visible);
-  TORCH_CHECK((visible.eq(0) | visible.eq(1)).all().item<bool>(),
+  detail::check_stochastic(rbm->options, "the pseudo-likelihood");
+  const auto [own, other] = halves_of(rbm, rbm->weight.scalar_type());
+  TORCH_CHECK(own.states() > 0,
+              "the pseudo-likelihood needs Bernoulli or categorical visible units");
+  const torch::Tensor states = detail::visible_rows(*rbm, visible);
+  TORCH_CHECK((states.eq(0) | states.eq(1)).all().item<bool>(),
               "the pseudo-likelihood needs rows of zeros and ones: binarise the data");
-  const int64_t width = visible.size(1);
-  const torch::Tensor draws = noise.uniform_like(energy.unsqueeze(1).to(torch::kDouble));
-  const torch::Tensor unit = (draws * width).to(torch::kLong);
-  const torch::Tensor flipped = visible.scatter(1, unit, 1 - visible.gather(1, unit));
-  return width * torch::log_sigmoid(free_energy(rbm, flipped) - energy);
+  const torch::Tensor draws = noise.uniform_like(states.slice(1, 0, 1).to(torch::kDouble));
+  const torch::Tensor unit = (draws * own.units()).to(torch::kLong);
+  if (own.side.categories > 0) {
+    return own.units() * log_conditional(states, unit, own, other);
+  }
+  const torch::Tensor flipped = states.scatter(1, unit, 1 - states.gather(1, unit));
+  return own.units() * torch::log_sigmoid(marginal_energy(flipped, own, other) -
+                                          marginal_energy(states, own, other));
 }
 
 double exact_log_partition(const RBM& rbm) {
-  constexpr int64_t kMostUnits = 25;
-  const RBMOptions& options = rbm->options;
-  detail::check_stochastic(options, "the partition function");
-  const auto cost = [](Units units, int64_t count) {
-    return units == Units::Bernoulli ? count : std::numeric_limits<int64_t>::max();
-  };
-  const int64_t visible_cost = cost(options.visible_units(), options.visible());
-  const int64_t hidden_cost = cost(options.hidden_units(), options.hidden());
-  TORCH_CHECK(std::min(visible_cost, hidden_cost) <= kMostUnits,
-              "the exact partition function needs a Bernoulli side of at most ", kMostUnits,
-              " units, got an RBM of ", options.visible(), " by ", options.hidden(),
-              ": use estimate_log_partition");
+  detail::check_stochastic(rbm->options, "the partition function");
   const torch::NoGradGuard no_grad;
-  const torch::Tensor weight = rbm->weight.to(torch::kDouble);
-  const torch::Tensor visible_bias = rbm->visible_bias.to(torch::kDouble);
-  const torch::Tensor hidden_bias = rbm->hidden_bias.to(torch::kDouble);
-  return visible_cost <= hidden_cost
-             ? enumerate(visible_bias, weight, options.hidden_units(), hidden_bias)
-             : enumerate(hidden_bias, weight.t(), options.visible_units(), visible_bias);
+  const auto [visible, hidden] = halves_of(rbm, torch::kDouble);
+  TORCH_CHECK(std::min(visible.all_states(), hidden.all_states()) <= 0x1p25,
+              "the exact partition function needs a Bernoulli side of at most 25 units, or a "
+              "categorical one with no more states than that, got an RBM of ",
+              visible.units(), " by ", hidden.units(), ": use estimate_log_partition");
+  return visible.all_states() <= hidden.all_states() ? enumerate(visible, hidden)
+                                                     : enumerate(hidden, visible);
 }
 
 // At temperature β the weight and the hidden bias are scaled by β, and the visible bias lies a
@@ -113,10 +153,11 @@ Estimate estimate_log_partition(const RBM& rbm, const AISOptions& options) {
   TORCH_CHECK(options.steps() >= 1, "steps must be at least 1, got ", options.steps());
   const torch::NoGradGuard no_grad;
   check_normalizable(rbm);
-  const Units visible_units = rbm->options.visible_units();
-  const Units hidden_units = rbm->options.hidden_units();
+  const Side visible_units = detail::visible_side(rbm->options);
+  const Side hidden_units = detail::hidden_side(rbm->options);
   const at::ScalarType type = at::promote_types(rbm->weight.scalar_type(), torch::kFloat);
   const torch::Tensor weight = rbm->weight.to(type);
+  const torch::Tensor upward = weight.t().contiguous(); // Products are faster by rows.
   const torch::Tensor hidden_bias = rbm->hidden_bias.to(type);
   const torch::Tensor start = starting_bias(rbm, options.data()).to(type);
   const torch::Tensor bias_path = rbm->visible_bias.to(type) - start;
@@ -124,8 +165,8 @@ Estimate estimate_log_partition(const RBM& rbm, const AISOptions& options) {
   const Noise noise(options.seed());
 
   const torch::Tensor start_log_z =
-      detail::log_normalizer(visible_units, start.to(torch::kDouble)).sum() +
-      detail::log_normalizer(hidden_units, no_bias.to(torch::kDouble)).sum();
+      detail::log_normalizer(visible_units, start.to(torch::kDouble)) +
+      detail::log_normalizer(hidden_units, no_bias.to(torch::kDouble));
   const torch::Tensor log_weights = start_log_z.repeat({options.chains()});
   torch::Tensor hidden = torch::zeros({options.chains(), weight.size(0)}, weight.options());
   const double rise = 1 / static_cast<double>(options.steps());
@@ -135,12 +176,15 @@ Estimate estimate_log_partition(const RBM& rbm, const AISOptions& options) {
         detail::fire(visible_units, detail::matrix_product(hidden.mul_(beta), weight),
                      start.add(bias_path, beta), noise.fork(2 * step))
             .state;
-    const torch::Tensor input = detail::matrix_product(visible, weight.t()).add_(hidden_bias);
-    const torch::Tensor next_input = input * (beta + rise);
-    const torch::Tensor gain = detail::log_normalizer(hidden_units, next_input) -
-                               detail::log_normalizer(hidden_units, input * beta);
-    log_weights.add_(gain.sum(1).addmv_(visible, bias_path, 1, rise));
-    hidden = detail::fire(hidden_units, next_input, no_bias, noise.fork((2 * step) + 1)).state;
+    const torch::Tensor input = detail::matrix_product(visible, upward).add_(hidden_bias);
+    const double next = static_cast<double>(step + 1) * rise;
+    const torch::Tensor gain =
+        hidden_units.units == Units::Bernoulli
+            ? detail::softplus_gain(input, beta, next)
+            : input.square().sum(1).mul_(((next * next) - (beta * beta)) / 2);
+    log_weights.add_(gain.addmv_(visible, bias_path, 1, rise));
+    hidden =
+        detail::fire(hidden_units, input.mul_(next), no_bias, noise.fork((2 * step) + 1)).state;
   }
 
   const torch::Tensor largest = log_weights.max();

@@ -1,6 +1,7 @@
 #include "nn/rbm_rules.h"
 
 #include "backend/products.h"
+#include "nn/rbm_kernels.h"
 
 namespace liestack::detail {
 namespace {
@@ -12,18 +13,13 @@ double share_of_row(const at::Tensor& rows) {
   return 1 / static_cast<double>(rows.size(0));
 }
 
-at::Tensor mean_squared_length(const at::Tensor& rows) {
-  const at::Tensor flat = rows.reshape(-1);
-  return flat.dot(flat).mul_(share_of_row(rows));
-}
-
 // The hidden activity and the mean free energy of `visible`, from one product.
 std::pair<Activity, at::Tensor> upward_with_energy(const RBMImpl& rbm, const at::Tensor& visible,
                                                    const std::optional<Noise>& noise) {
-  const Units units = rbm.options.hidden_units();
+  const Side units = hidden_side(rbm.options);
   const at::Tensor input = matrix_product(visible, rbm.weight.t());
   const at::Tensor energy = own_energy(rbm.options.visible_units(), visible, rbm.visible_bias) -
-                            log_normalizer(units, input + rbm.hidden_bias).sum(1);
+                            log_normalizer(units, input + rbm.hidden_bias);
   return {fire(units, input, rbm.hidden_bias, noise), energy.mean()};
 }
 
@@ -64,12 +60,12 @@ Chain run_chain(const RBMImpl& rbm, const at::Tensor& batch, States states, cons
 RBMGradient contrastive_divergence(RBMImpl& rbm, const at::Tensor& batch, const Noise& noise) {
   const auto [x, y] = run_chain(rbm, batch, rbm.states(), noise, /*keep_all=*/false);
   const double share = share_of_row(batch);
-  const at::Tensor error = x[1].mean - batch;
-  const at::Tensor change = x.back().state.is_same(x[1].mean) ? error : x.back().state - batch;
-  RBMGradient gradient{mean_squared_length(error),
-                       {{share, y.back().mean, x.back().state}, {-share, y[0].mean, batch}},
-                       change.mean(0),
-                       (y.back().mean - y[0].mean).mean(0)};
+  const auto [first_change, error] = mean_change(x[1].mean, batch);
+  const at::Tensor& last = x.back().state;
+  RBMGradient gradient{error,
+                       {{share, y.back().mean, last}, {-share, y[0].mean, batch}},
+                       last.is_same(x[1].mean) ? first_change : mean_change(last, batch).first,
+                       mean_change(y.back().mean, y[0].mean).first};
   if (rbm.options.centred()) {
     // A bias of zeros marks a first step without `prepare`.
     rbm.visible_offset.copy_(rbm.visible_offset.where(rbm.visible_bias.any(), batch.mean(0)));
@@ -84,13 +80,13 @@ RBMGradient contrastive_divergence(RBMImpl& rbm, const at::Tensor& batch, const 
 RBMGradient reba(const RBMImpl& rbm, const at::Tensor& batch, const Noise& noise) {
   const auto [x, y] = run_chain(rbm, batch, rbm.states(), noise, /*keep_all=*/true);
   const double share = share_of_row(batch);
-  RBMGradient gradient{mean_squared_length(x[1].mean - batch),
+  RBMGradient gradient{mean_change(x[1].mean, batch).second,
                        {},
                        at::zeros_like(rbm.visible_bias),
                        at::zeros_like(rbm.hidden_bias)};
   for (size_t p = 1; p < x.size(); ++p) {
-    const at::Tensor dv = slope_times_change(rbm.options.visible_units(), x[p].mean, x[p - 1].mean);
-    const at::Tensor dh = slope_times_change(rbm.options.hidden_units(), y[p].mean, y[p - 1].mean);
+    const at::Tensor dv = slope_times_change(visible_side(rbm.options), x[p].mean, x[p - 1].mean);
+    const at::Tensor dh = slope_times_change(hidden_side(rbm.options), y[p].mean, y[p - 1].mean);
     gradient.weight.push_back({share, dh, x[p].state});
     gradient.weight.push_back({share, y[p - 1].state, dv});
     gradient.visible_bias.add_(dv.sum(0), share);

@@ -1,6 +1,7 @@
 #include "liestack/nn/stack.h"
 
 #include "nn/initialize.h"
+#include "nn/scalings.h"
 
 #include <algorithm>
 #include <span>
@@ -15,14 +16,30 @@ torch::Tensor through(std::span<const Dense> layers, torch::Tensor x) {
   return x;
 }
 
+// Without the scalings that an untrained layer leaves to be fitted, since codes need none.
+Dense for_codes(const Dense& layer) {
+  return Dense(layer->describe()
+                   .input_scaling(detail::to_hand_on(layer->input_scaling, false))
+                   .output_scaling(detail::to_hand_on(layer->output_scaling, false)));
+}
+
 std::vector<Dense> encoders_of(const std::vector<AnyLayer>& layers) {
   TORCH_CHECK(!layers.empty(), "layers is empty: a stack needs at least one");
   std::vector<Dense> encoders;
   encoders.reserve(layers.size());
   for (const AnyLayer& layer : layers) {
-    encoders.push_back(layer->encoder());
+    encoders.push_back(encoders.empty() ? layer->encoder() : for_codes(layer->encoder()));
   }
   return encoders;
+}
+
+Stack with_head(std::vector<Dense> layers, DenseOptions head, StackKind kind) {
+  const torch::Tensor below = layers.back()->weight;
+  const torch::Tensor weight = head.weight();
+  layers.emplace_back(
+      head.centre(torch::zeros({weight.size(1)})).gain(torch::ones({weight.size(0)})));
+  layers.back()->to(below.device(), below.scalar_type());
+  return Stack(StackOptions(layers, kind));
 }
 
 } // namespace
@@ -34,6 +51,8 @@ StackImpl::StackImpl(StackOptions options)
   for (size_t i = 1; i < all.size(); ++i) {
     TORCH_CHECK(all[i]->inputs() == all[i - 1]->outputs(), "layer ", i + 1, " takes ",
                 all[i]->inputs(), " inputs, but layer ", i, " gives ", all[i - 1]->outputs());
+    TORCH_CHECK(all[i]->categories == 0, "layer ", i + 1,
+                " takes states, which only the first layer of a stack can");
   }
   TORCH_CHECK(kind() != StackKind::Autoencoder ||
                   (all.size() % 2 == 0 && all.back()->outputs() == all.front()->inputs()),
@@ -51,6 +70,7 @@ void StackImpl::reset() {
 size_t StackImpl::depth() const {
   switch (kind()) {
   case StackKind::Classifier:
+  case StackKind::Regressor:
     return layers().size() - 1;
   case StackKind::Autoencoder:
     return layers().size() / 2;
@@ -84,20 +104,25 @@ Stack make_classifier(const std::vector<AnyLayer>& layers, int64_t classes,
         return is_tagged_orthonormal(layer->weight) && layer->gain.defined();
       }));
   const int64_t width = dense.back()->outputs();
-  Dense head(DenseOptions(orthonormal ? detail::random_orthonormal(classes, width)
-                                      : torch::zeros({classes, width}),
-                          torch::zeros({classes}))
-                 .centre(torch::zeros({width}))
-                 .gain(torch::ones({classes})));
-  head->to(dense.back()->weight.device(), dense.back()->weight.scalar_type());
-  dense.push_back(head);
-  return Stack(StackOptions(dense, StackKind::Classifier));
+  const torch::Tensor weight =
+      orthonormal ? detail::random_orthonormal(classes, width) : torch::zeros({classes, width});
+  return with_head(dense, DenseOptions(weight, torch::zeros({classes})), StackKind::Classifier);
+}
+
+Stack make_regressor(const std::vector<AnyLayer>& layers, int64_t outputs) {
+  TORCH_CHECK(outputs >= 1, "outputs must be at least 1, got ", outputs);
+  const std::vector<Dense> dense = encoders_of(layers);
+  return with_head(
+      dense,
+      DenseOptions(torch::zeros({outputs, dense.back()->outputs()}), torch::zeros({outputs}))
+          .output_scaling(detail::identity_scaling(outputs)),
+      StackKind::Regressor);
 }
 
 Stack make_autoencoder(const std::vector<AnyLayer>& layers) {
   std::vector<Dense> dense = encoders_of(layers);
   for (size_t i = layers.size(); i-- > 0;) {
-    dense.push_back(layers[i]->decoder());
+    dense.push_back(i == 0 ? layers[i]->decoder() : for_codes(layers[i]->decoder()));
   }
   return Stack(StackOptions(dense, StackKind::Autoencoder));
 }

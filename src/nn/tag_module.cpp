@@ -39,9 +39,11 @@ Layout layout_of(const torch::nn::Module& module) {
   if (gates > 0) {
     return {LayerKind::Recurrent, gates};
   }
-  const LayerKind kind = is_one_of<Linear, Dense, RBM>(module)   ? LayerKind::Linear
-                         : is_one_of<MultiheadAttention>(module) ? LayerKind::Attention
-                                                                 : LayerKind::Other;
+  if (const auto* attention = module.as<MultiheadAttention>()) {
+    return {LayerKind::Attention, attention->options.num_heads()};
+  }
+  const LayerKind kind =
+      is_one_of<Linear, Dense, RBM>(module) ? LayerKind::Linear : LayerKind::Other;
   return convolution_layout<Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d,
                             ConvTranspose3d>(module)
       .value_or(Layout(kind, 1));

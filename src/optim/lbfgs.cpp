@@ -40,7 +40,8 @@ detail::LbfgsSettings settings_in(const Options& options) {
 int64_t checksum_of(const Options& o, const std::vector<at::Tensor>& state) {
   uint32_t sum = detail::checksum(c10::str(o.max_iter(), " ", o.max_eval().value_or(-1), " ",
                                            o.history_size(), o.line_search_fn().value_or("")));
-  sum = detail::checksum(at::tensor({o.lr(), o.tolerance_grad(), o.tolerance_change()}, at::kDouble), sum);
+  sum = detail::checksum(
+      at::tensor({o.lr(), o.tolerance_grad(), o.tolerance_change()}, at::kDouble), sum);
   for (const at::Tensor& tensor : state) {
     sum = detail::checksum(tensor, sum);
   }

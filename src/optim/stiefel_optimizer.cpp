@@ -109,8 +109,9 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
     memory.stepped.insert(newcomer.value.unsafeGetTensorImpl());
   }
   if (!std::exchange(memory.has_stepped, true) && !has_tags && memory.doubts_tags) {
-    TORCH_WARN("no parameter of this Stiefel optimizer is tagged, so it works as torch's own. Call "
-               "make_orthogonal or make_orthonormal, or copy_orthonormal_tags after cloning a model");
+    TORCH_WARN(
+        "no parameter of this Stiefel optimizer is tagged, so it works as torch's own. Call "
+        "make_orthogonal or make_orthonormal, or copy_orthonormal_tags after cloning a model");
   }
   {
     const detail::UntaggedParameters<Base> others(groups, std::move(untagged), this->state(),

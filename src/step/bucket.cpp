@@ -20,8 +20,7 @@ Bucket::Bucket(Weight& first, BatchLimits limits)
     : weights_{&first}, capacity_(first.value.numel() > limits.largest_joined ? 1
                                   : limits.is_queued ? limits.piece / first.value.numel()
                                                      : SIZE_MAX),
-      form_(first.value, first.constraint),
-      type_(at::toOpMathType(first.value.scalar_type())) {}
+      form_(first.value, first.constraint), type_(at::toOpMathType(first.value.scalar_type())) {}
 
 bool Bucket::try_add(Weight& weight) {
   const Weight& like = first();
@@ -67,7 +66,8 @@ at::Tensor Bucket::gathered(const std::vector<at::Tensor>& tensors, Scratch& scr
 
 void Bucket::scatter_to(const std::vector<at::Tensor>& tensors, const at::Tensor& matrices) const {
   if (!matrices.is_alias_of(tensors.front())) {
-    scatter(from_matrices(matrices, form_, sizes_of_all(std::ssize(tensors), first().value)), tensors);
+    scatter(from_matrices(matrices, form_, sizes_of_all(std::ssize(tensors), first().value)),
+            tensors);
   }
 }
 

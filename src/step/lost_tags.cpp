@@ -29,7 +29,8 @@ at::Tensor squareness_along(const at::Tensor& value, int64_t dimension) {
 
 Clues clues_of(const at::Tensor& value) {
   const at::Tensor wide = value.to(at::toOpMathType(value.scalar_type()));
-  at::Tensor squareness = at::maximum(squareness_along(wide, 0), squareness_along(wide.flatten(1), 1));
+  at::Tensor squareness =
+      at::maximum(squareness_along(wide, 0), squareness_along(wide.flatten(1), 1));
   if (value.dim() > 2) {
     squareness = at::maximum(squareness, squareness_along(wide, 1));
   }
@@ -60,7 +61,8 @@ double drift_of_a_rounded(const at::Tensor& x) {
 // of unequal lengths tell of `make_orthogonal`.
 bool has_learnt_lengths(const at::Tensor& x) {
   const at::Tensor lengths = lengths_of(x);
-  return x.size(2) > 1 && x.element_size() > 2 && 2 * x.count_nonzero().item<int64_t>() > x.numel() &&
+  return x.size(2) > 1 && x.element_size() > 2 &&
+         2 * x.count_nonzero().item<int64_t>() > x.numel() &&
          lengths.min().lt(0.999 * lengths.max().item<double>()).item<bool>();
 }
 

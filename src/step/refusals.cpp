@@ -40,7 +40,10 @@ std::string place_in_words(size_t group, size_t index) {
 void refuse_gradient(const std::vector<Weight*>& weights) {
   const auto found = std::ranges::find_if(weights, [](const Weight* weight) {
     const at::Tensor gradient = weight->gradient.to_dense();
-    return !at::linalg_vector_norm(gradient.to(at::toOpMathType(gradient.scalar_type()))).square().isfinite().item<bool>();
+    return !at::linalg_vector_norm(gradient.to(at::toOpMathType(gradient.scalar_type())))
+                .square()
+                .isfinite()
+                .item<bool>();
   });
   fail<NonFiniteGradientError>(
       "the gradient of ", weight_in_words(found == weights.end() ? *weights.front() : **found),
@@ -50,7 +53,8 @@ void refuse_gradient(const std::vector<Weight*>& weights) {
 
 void refuse_unless_rounded(const std::vector<Weight*>& weights) {
   for (const Weight* weight : weights) {
-    check_near_manifold(as_matrices(weight->value, weight->constraint), weight_in_words(*weight), weight->constraint.has_lengths);
+    check_near_manifold(as_matrices(weight->value, weight->constraint), weight_in_words(*weight),
+                        weight->constraint.has_lengths);
   }
   check_products_are_exact(*weights.front());
 }

@@ -29,6 +29,12 @@ struct RuleInput {
   bool has_lengths;
 };
 
+/// How much further than the rule says an orthogonal weight moves.
+struct Pace {
+  double of_directions = 1;
+  double of_lengths = 1;
+};
+
 /// What differs between the optimizers: how a gradient and the state become a move. A rule holds
 /// the numbers of one parameter group.
 class Rule {
@@ -40,8 +46,7 @@ class Rule {
 
   [[nodiscard]] virtual Move move(Backend& backend, const RuleInput& input) const = 0;
 
-  /// How much faster than in a free weight the rule moves a length.
-  [[nodiscard]] virtual double pace_of_lengths() const { return 1; }
+  [[nodiscard]] virtual Pace pace_with_lengths() const { return {}; }
 
   double lr = 0;
 
@@ -55,9 +60,9 @@ class Rule {
 
 /// A rule that divides by the gradient's size.
 struct AdaptiveRule : Rule {
-  /// Each entry moves by about lr, but a vector's entries mostly cancel along it. A free weight
-  /// makes up for that by growing a few directions, which orthogonal vectors cannot.
-  [[nodiscard]] double pace_of_lengths() const override { static double p = getenv("PACE") ? atof(getenv("PACE")) : 1; return p; }
+  /// The constraint takes up to half of the directions in which a free weight descends, and a free
+  /// weight grows faster than its rows' lengths do. These make up for both on validation images.
+  [[nodiscard]] Pace pace_with_lengths() const override { return {1.25, 3}; }
 };
 
 /// out = keep · out + share · the Riemannian gradient. The metric is the canonical one, but with

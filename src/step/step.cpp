@@ -101,12 +101,12 @@ class PieceUnderWay {
     if (decay != 0 || rule.maximize) {
       gradient = backend_.sum({{rule.maximize ? -1. : 1., gradient}, {decay, arranged_x_}});
     }
-    Move move =
-        rule.move(backend_, {arranged_x_, gradient, state, like.age, type, has_lengths});
-    if (has_lengths && getenv("EXP")) move.scale *= std::pow(1 - (x_.size(2) - 1.0) / (2 * x_.size(1)), -atof(getenv("EXP")));
+    Move move = rule.move(backend_, {arranged_x_, gradient, state, like.age, type, has_lengths});
+    const Pace pace = has_lengths ? rule.pace_with_lengths() : Pace();
+    move.scale *= pace.of_directions;
     const LengthChange change{shortest_length(type, x_.size(1)),
                               rule.decoupled ? 1 - (rule.lr * rule.weight_decay) : 1,
-                              rule.pace_of_lengths()};
+                              pace.of_lengths / pace.of_directions};
     geodesic_ =
         has_lengths ? begin_with_lengths(backend_, move, change) : Geodesic::begin(backend_, move);
   }
@@ -157,7 +157,8 @@ void Step::sort_into_buckets(std::span<Weight> weights) {
       const at::Tensor& value = weight.value;
       const MatrixForm form(value, weight.constraint);
       const Backend& for_many = workspace_.backends.front().choose(
-          value.options().dtype(at::toOpMathType(value.scalar_type())), INT64_MAX, form.rows, form.columns);
+          value.options().dtype(at::toOpMathType(value.scalar_type())), INT64_MAX, form.rows,
+          form.columns);
       buckets_.push_back({Bucket(weight, for_many.limits())});
     }
   }

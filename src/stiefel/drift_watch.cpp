@@ -20,14 +20,16 @@ void check_still_on_manifold(const at::Tensor& weight, const Constraint& constra
   const at::Tensor x = as_matrices(weight.to(at::toOpMathType(weight.scalar_type())), constraint);
   Backends backends;
   Backend& backend = backends.choose(x);
-  if (probe_drift(backend, backend.arrange(x, x), constraint.has_lengths).value() <= kLargestRounding) {
+  if (probe_drift(backend, backend.arrange(x, x), constraint.has_lengths).value() <=
+      kLargestRounding) {
     return;
   }
   const double drift = max_drift(x, constraint.has_lengths);
   TORCH_CHECK(
       drift <= kLargestRounding, in_words(weight), " has left the manifold (error ", drift,
       "). Only a Stiefel optimizer keeps it there, and not once it is copied into a variable of "
-      "torch's type. If you changed it yourself, call make_", constraint.adjective(), " again, or untag_orthonormal first");
+      "torch's type. If you changed it yourself, call make_",
+      constraint.adjective(), " again, or untag_orthonormal first");
 }
 
 class DriftWatch : public torch::autograd::FunctionPreHook {

@@ -18,7 +18,8 @@ class GeodesicWithLengths : public Geodesic {
 
     // A length may pass through 0, which turns its vector round, but must not end there.
     new_lengths_ = sums[1].div_(lengths);
-    backend.assign(new_lengths_, {{change.pace * move.scale, new_lengths_}, {change.keep, lengths}});
+    backend.assign(new_lengths_,
+                   {{change.pace * move.scale, new_lengths_}, {change.keep, lengths}});
     new_lengths_.masked_fill_(new_lengths_.abs().lt(change.shortest), change.shortest);
 
     const at::Tensor turn = backend.empty_like(d);

@@ -24,8 +24,8 @@ void check_weight(const at::Tensor& weight, int64_t stack) {
 
 void Tagging::check() const {
   check_weight(weight, constraint.matrices);
-  const std::string words = c10::str("the weight ", name.empty() ? "" : "\"" + name + "\" ",
-                                     "of shape ", weight.sizes());
+  const std::string words =
+      c10::str("the weight ", name.empty() ? "" : "\"" + name + "\" ", "of shape ", weight.sizes());
   const at::Tensor x = as_matrices(weight.detach(), constraint);
   TORCH_CHECK(x.isfinite().all().item<bool>(), words,
               " holds NaN or Inf: initialise it with finite values");

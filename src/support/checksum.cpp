@@ -52,8 +52,20 @@ uint32_t checksum(std::string_view bytes, uint32_t previous) {
 }
 
 uint32_t checksum(const at::Tensor& tensor, uint32_t previous) {
-  const at::Tensor plain = tensor.cpu().resolve_conj().resolve_neg().contiguous();
-  return checksum(bytes_in(plain), checksum(c10::str(tensor.sizes()), previous));
+  uint32_t sum = checksum(c10::str(tensor.sizes()), previous);
+  if (tensor.layout() != at::kStrided) {
+    const at::Tensor entries = tensor.to_sparse().coalesce();
+    return checksum(entries.values(), checksum(entries.indices().t(), sum));
+  }
+  // In pieces, so that a tensor on a device or with gaps is never copied whole.
+  constexpr int64_t kPiece = int64_t{1} << 22;
+  const at::Tensor rows = tensor.dim() == 0 ? tensor.unsqueeze(0) : tensor;
+  const int64_t step = 1 + (kPiece * rows.size(0) / std::max<int64_t>(1, rows.numel()));
+  for (int64_t begin = 0; begin < rows.size(0); begin += step) {
+    const at::Tensor piece = rows.slice(0, begin, begin + step);
+    sum = checksum(bytes_in(piece.cpu().resolve_conj().resolve_neg().contiguous()), sum);
+  }
+  return sum;
 }
 
 } // namespace liestack::detail

@@ -41,14 +41,18 @@ inline void check_fit(const NamedTensors& targets, const NamedTensors& saved,
   }
 }
 
-/// Copies into each of `targets` the tensor of its name in `saved`, converting float types. If they
-/// do not fit, it throws before any is written.
-inline void restore(const NamedTensors& targets, const NamedTensors& saved,
-                    std::string_view source) {
-  check_fit(targets, saved, source);
+/// Copies into each of `targets` the tensor of its name in `saved`, which must fit.
+inline void restore(const NamedTensors& targets, const NamedTensors& saved) {
   for (const auto& [name, target] : targets) {
     target.detach().copy_(saved.at(name));
   }
+}
+
+inline NamedTensors copy_of(NamedTensors tensors) {
+  for (auto& [name, tensor] : tensors) {
+    tensor = tensor.detach().clone();
+  }
+  return tensors;
 }
 
 } // namespace liestack::detail

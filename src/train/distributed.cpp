@@ -1,3 +1,4 @@
+#include "support/fail.h"
 #include "train/replicas.h"
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -12,10 +13,9 @@ template <typename Start> void exchange(c10d::Backend& backend, const Start& sta
   try {
     start()->wait();
   } catch (const std::exception& error) {
-    const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
     TORCH_CHECK(false, "rank ", backend.getRank(), " of ", backend.getSize(),
                 " lost contact with another rank, which has probably died: restart them all (",
-                torch_error != nullptr ? torch_error->msg() : error.what(), ")");
+                detail::first_line(error), ")");
   }
 }
 

@@ -1,46 +1,52 @@
 #include "liestack/train/fine_tune.h"
 
-#include "liestack/train/evaluate.h"
+#include "liestack/stiefel/tag.h"
 #include "nn/checks.h"
 #include "nn/dense_math.h"
-#include "nn/initialize.h"
-#include "train/data.h"
+#include "nn/scalings.h"
+#include "train/columns.h"
 #include "train/fit.h"
 #include "train/margin.h"
+#include "train/new_stack.h"
+#include "train/pilot.h"
+#include "train/schedule.h"
 
 #include <span>
 
 namespace liestack {
 namespace {
 
+using detail::Rows;
+using detail::Selection;
+
 // Gains and biases are of order 1, the entries of an orthonormal weight of order 1 / √inputs.
 constexpr double kGainLrFactor = 5;
 
-constexpr Schedule kFineTuning{
-    .optimizer = OptimizerKind::AdamW, .lr = 2e-3, .batch_size = 256, .epochs = 15};
-constexpr Schedule kHeadTraining{
-    .optimizer = OptimizerKind::AdamW, .lr = 1e-2, .batch_size = 256, .epochs = 5};
+constexpr Schedule kFineTuning{.optimizer = OptimizerKind::AdamW,
+                               .lr = 2e-3,
+                               .batch_size = 256,
+                               .epochs = 15,
+                               .least_steps = 3000};
+constexpr Schedule kHeadTraining{.optimizer = OptimizerKind::AdamW,
+                                 .lr = 1e-2,
+                                 .batch_size = 256,
+                                 .epochs = 5,
+                                 .least_steps = 1000};
 
-/// Layers to train by backpropagation, from `inputs` towards `targets`.
-struct Supervision {
-  std::string stage;
-  Schedule schedule;
-  std::span<const Dense> layers;
-  torch::Tensor inputs, targets;
+// Adam moves each entry by about the rate, and the entries of a narrow layer are larger.
+Schedule fine_tuning_schedule(const Stack& stack) {
+  constexpr double kUsualWidth = 784;
+  constexpr double kNarrowest = 16;
+  double widest = kNarrowest;
+  for (const Dense& layer : stack->layers()) {
+    widest = std::max(widest, static_cast<double>(layer->inputs()));
+  }
+  Schedule schedule = kFineTuning;
+  schedule.lr *= std::max(1.0, std::sqrt(kUsualWidth / widest));
+  return schedule;
+}
 
-  /// The caller's data, of which those are made: the inputs, then any labels.
-  std::vector<torch::Tensor> data;
-
-  /// The mean loss, given the last layer's pre-activation.
-  std::function<torch::Tensor(const torch::Tensor& output, const torch::Tensor& target)> loss;
-
-  /// The score of the rows at `indices`.
-  std::function<double(const torch::Tensor& indices)> score;
-
-  double margin = 0;
-};
-
-void check_options(const FineTuneOptions& options) {
+void check_options(const Stack& stack, const FineTuneOptions& options) {
   for (const auto& [name, share] : {std::pair("dropout", options.dropout()),
                                     std::pair("input_dropout", options.input_dropout()),
                                     std::pair("label_smoothing", options.label_smoothing()),
@@ -49,18 +55,25 @@ void check_options(const FineTuneOptions& options) {
   }
   TORCH_CHECK(options.margin() >= 0 && std::isfinite(options.margin()),
               "margin must be finite and not negative, got ", options.margin());
+  TORCH_CHECK(options.train().optimizer() != OptimizerKind::LBFGS ||
+                  options.dropout() + options.input_dropout() + options.margin() == 0,
+              "L-BFGS needs one fixed objective, so dropout, input_dropout and margin must be 0");
+  TORCH_CHECK(stack->kind() != StackKind::Regressor ||
+                  options.label_smoothing() + options.margin() == 0,
+              "label_smoothing and margin are for classifiers: leave them at 0 for a regressor");
+  TORCH_CHECK(options.margin() == 0 || stack->layers().front()->categories == 0,
+              "states have no distances, so margin must be 0 for categorical inputs");
 }
 
-// The indices of the rows to train on, and of those held out.
-std::pair<torch::Tensor, torch::Tensor> split_rows(const torch::Tensor& inputs,
-                                                   const FineTuneOptions& options) {
-  const int64_t rows = inputs.size(0);
+// The rows to train on, and those held out.
+std::pair<Selection, Selection> split_rows(const Selection& all, const FineTuneOptions& options) {
+  const int64_t rows = all.size();
   const double share = options.validation_split();
   const int64_t held = std::llround(share * static_cast<double>(rows));
   TORCH_CHECK(share == 0 || (held > 0 && held < rows), "validation_split ", share, " of ", rows,
               " rows leaves none to ", held == 0 ? "validate" : "train", " on");
-  const torch::Tensor order = Noise(options.train().seed()).permutation(rows).to(inputs.device());
-  return {order.slice(0, held), order.slice(0, 0, held)};
+  const torch::Tensor order = Noise(options.train().seed()).permutation(rows);
+  return {all.part(order.slice(0, held)), all.part(order.slice(0, 0, held))};
 }
 
 std::vector<detail::ParameterSet> parameter_sets(std::span<const Dense> layers) {
@@ -73,45 +86,6 @@ std::vector<detail::ParameterSet> parameter_sets(std::span<const Dense> layers) 
   return sets;
 }
 
-torch::Tensor output_with_dropout(const Stack& stack, std::span<const Dense> layers,
-                                  torch::Tensor x, const FineTuneOptions& options,
-                                  const Noise& noise) {
-  for (int64_t i = 0; const Dense& layer : layers) {
-    const bool first = layer.get() == stack->layers().front().get();
-    const double rate = first ? options.input_dropout() : options.dropout();
-    // A layer that inverts an activation would turn a dropped unit into a saturated one.
-    if (rate > 0 && layer->input_activation == Activation::Identity) {
-      x = x * noise.fork(i).dropout_mask_like(x, rate);
-    }
-    x = ++i == std::ssize(layers) ? detail::training_preactivation(*layer, x)
-                                  : detail::training_forward(*layer, x);
-  }
-  return x;
-}
-
-// A sum over a batch overflows float16.
-torch::Tensor widened(const torch::Tensor& tensor) {
-  return tensor.scalar_type() == torch::kHalf ? tensor.to(torch::kFloat) : tensor;
-}
-
-bool is_new_head(const Dense& head) {
-  return head->centre.defined() && head->gain.defined() && !detail::is_set(head->centre) &&
-         !detail::is_set(head->bias);
-}
-
-// Centres a new head on its codes, and scales its logits to about unit spread.
-void calibrate_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& indices) {
-  constexpr int64_t kSample = 10000;
-  const Dense& head = stack->layers().back();
-  const torch::Tensor codes =
-      map_rows(indices.slice(0, 0, kSample), [&](const torch::Tensor& some) {
-        return stack->encode(inputs.index_select(0, some));
-      });
-  const auto spread = codes.var(0, /*unbiased=*/false).mean().sqrt().item<double>();
-  head->centre.copy_(codes.mean(0));
-  head->gain.detach().fill_(spread > 0 ? 1 / spread : 1);
-}
-
 // `stack` as it will print once the layers that train freely have lost their tags.
 std::string printed_in_training(const Stack& stack, size_t freed_layers) {
   const Stack copy(StackOptions(stack->layers(), stack->kind()));
@@ -121,122 +95,190 @@ std::string printed_in_training(const Stack& stack, size_t freed_layers) {
   return c10::str(*copy);
 }
 
-RunDescription describe(const Stack& stack, const Supervision& job,
-                        const FineTuneOptions& options) {
-  return RunDescription()
-      .add("layers", options.keep_orthonormal() ? c10::str(*stack)
-                                                : printed_in_training(stack, job.layers.size()))
-      .add("trained layers", std::ssize(job.layers))
-      .add("dropout", options.dropout())
-      .add("input_dropout", options.input_dropout())
-      .add("label_smoothing", options.label_smoothing())
-      .add("margin", job.margin)
-      .add("validation_split", options.validation_split());
-}
-
-History backpropagate(const Stack& stack, const Supervision& job, const FineTuneOptions& options) {
-  const auto split = split_rows(job.inputs, options);
-  const auto loss = [&](const torch::Tensor& batch, const Noise& noise) {
-    const torch::Tensor indices = split.first.index_select(0, batch);
-    const torch::Tensor x = job.inputs.index_select(0, indices).requires_grad_(job.margin > 0);
-    const torch::Tensor target = job.targets.index_select(0, indices);
-    const torch::Tensor output = output_with_dropout(stack, job.layers, x, options, noise);
-    const torch::Tensor shifted =
-        job.margin > 0 ? detail::with_margin(output, x, target, job.margin) : output;
-    return job.loss(widened(shifted), widened(target));
-  };
-  detail::Task task{.stage = job.stage,
-                    .sets = parameter_sets(job.layers),
-                    .schedule = job.schedule,
-                    .rows = split.first.size(0),
-                    .loss = loss};
-  if (split.second.size(0) > 0) {
-    task.validate = [&] { return job.score(split.second); };
+/// One call that trains a whole stack by backpropagation, or only its head.
+class Backpropagation {
+ public:
+  Backpropagation(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
+                  const FineTuneOptions& options, bool only_head)
+      : stack_(stack), options_(options), only_head_(only_head),
+        layers_(std::span(stack->layers()).last(only_head ? 1 : stack->layers().size())),
+        margin_(only_head || stack->kind() != StackKind::Classifier ? 0 : options.margin()),
+        source_(inputs), inputs_(Rows::for_layer(inputs, stack->layers().front())),
+        budget_(detail::memory_budget(options.train(), inputs_.options().device(), inputs_.size())),
+        rows_(inputs_ = inputs_.kept(budget_)), supervision_(stack, inputs_, targets) {
+    check_options(stack, options);
   }
-  const Dense& head = stack->layers().back();
-  const bool new_head = stack->kind() == StackKind::Classifier && is_new_head(head);
-  const auto prepare = [&] {
-    if (new_head) {
-      calibrate_head(stack, job.data.front(), split.first);
+
+  History run() {
+    const TrainOptions& train = options_.train();
+    const Selection all(inputs_.size(), train.row_weights());
+    const auto split = split_rows(all, options_);
+    const detail::NamedTensors model = detail::tensors_of(*stack_);
+    const bool new_head = detail::has_new_head(stack_);
+    std::vector<torch::Tensor> data{source_};
+    if (supervision_.source().defined()) {
+      data.push_back(supervision_.source());
     }
-    if (!options.keep_orthonormal()) {
-      for (const Dense& layer : job.layers) {
+    detail::Fit fit(train, model,
+                    {describe(), data,
+                     new_head ? std::vector{layers_.back()->weight} : std::vector<torch::Tensor>()},
+                    [&](detail::RunState& state) { prepare(all, split.first, state); });
+    if (only_head_) {
+      const auto encode = [&](const torch::Tensor& rows) { return stack_->encode(rows); };
+      rows_ = inputs_.mapped(encode, layers_.back()->inputs()).kept(budget_);
+    }
+
+    const detail::PieceLoss loss = in_pieces([&](const auto& output, const auto& targets) {
+      return supervision_.losses(output, targets, options_.label_smoothing());
+    });
+    detail::Task task{
+        .stage = only_head_ ? "head" : "fine-tuning",
+        .sets = parameter_sets(layers_),
+        .schedule = only_head_                ? kHeadTraining
+                    : fit.began_in_version1() ? kFineTuning
+                                              : fine_tuning_schedule(stack_),
+        .rows = rows_,
+        .selection = split.first,
+        .loss = [&](const auto& indices, const Noise& noise) { return batch_loss(indices, noise); },
+        .whole_loss = [&]() -> const detail::PieceLoss& { return loss; },
+        .better = stack_->kind() == StackKind::Classifier ? 1. : -1.,
+        .training_loss = [&] { return sum_over_pieces(rows_, split.first, loss).item<double>(); }};
+    if (split.second.size() > 0) {
+      task.validate = [&] { return score(split.second); };
+    } else {
+      task.choose_epochs = [&](const Schedule& schedule) {
+        const auto errors = [&](const auto& output, const auto& targets) {
+          return supervision_.errors(output, targets);
+        };
+        return epochs_by_pilot_runs(task, schedule, train.seed(), model, in_pieces(errors));
+      };
+    }
+    fit.run(task);
+    return fit.history();
+  }
+
+ private:
+  [[nodiscard]] RunDescription describe() const {
+    return RunDescription()
+        .add("layers", options_.keep_orthonormal() ? c10::str(*stack_)
+                                                   : printed_in_training(stack_, layers_.size()))
+        .add("trained layers", std::ssize(layers_))
+        .add("dropout", options_.dropout())
+        .add("input_dropout", options_.input_dropout())
+        .add("label_smoothing", options_.label_smoothing())
+        .add("margin", margin_)
+        .add("validation_split", options_.validation_split());
+  }
+
+  // All checks of the data come before the first change.
+  void prepare(const Selection& all, const Selection& training, detail::RunState& state) const {
+    const Dense& last = layers_.back();
+    const Columns inputs =
+        survey_columns(inputs_, all, "inputs", stack_->layers().front()->categories);
+    const Columns targets =
+        stack_->kind() == StackKind::Regressor ? supervision_.survey(all) : Columns();
+    if (!state.began_in_version1) {
+      detail::fit_open_scalings(stack_, inputs, targets);
+    }
+    if (stack_->kind() == StackKind::Autoencoder && last->activation == Activation::Sigmoid &&
+        detail::is_identity(last->output_scaling)) {
+      detail::check_range("an autoencoder that ends in a sigmoid",
+                          detail::ends_of(inputs, last->weight), 0, 1);
+    }
+    if (!options_.train().lr()) { // Who sets a rate answers for it.
+      state.given = detail::copy_of(state.model);
+    }
+    if (detail::has_new_head(stack_)) {
+      detail::calibrate_head(stack_, inputs_, training);
+    }
+    if (!options_.keep_orthonormal()) {
+      for (const Dense& layer : layers_) {
         untag_orthonormal(layer->weight);
       }
     }
-  };
-  detail::Fit fit(options.train(), detail::tensors_of(*stack),
-                  {describe(stack, job, options), job.data,
-                   new_head ? std::vector{head->weight} : std::vector<torch::Tensor>()},
-                  prepare);
-  fit.run(task);
-  return fit.history();
-}
+  }
 
-Supervision classification(const Stack& stack, const torch::Tensor& inputs,
-                           const torch::Tensor& labels, const FineTuneOptions& options) {
-  TORCH_CHECK(stack->kind() == StackKind::Classifier,
-              "training on labels needs a stack from make_classifier");
-  check_options(options);
-  const torch::Tensor rows = detail::checked_inputs(inputs, stack->layers().front());
-  const torch::Tensor classes =
-      detail::checked_labels(labels, rows.size(0), stack->layers().back());
-  return {"fine-tuning",
-          kFineTuning,
-          stack->layers(),
-          rows,
-          classes,
-          {rows, classes},
-          [smoothing = options.label_smoothing()](const auto& logits, const auto& target) {
-            return torch::cross_entropy_loss(logits, target, {}, at::Reduction::Mean, -1,
-                                             smoothing);
-          },
-          [=](const torch::Tensor& indices) {
-            return accuracy(stack, rows.index_select(0, indices), classes.index_select(0, indices));
-          },
-          options.margin()};
+  // The last layer's pre-activation, with dropout if there is `noise`.
+  [[nodiscard]] torch::Tensor output_for(torch::Tensor x, const Noise* noise = nullptr) const {
+    for (int64_t i = 0; const Dense& layer : layers_) {
+      const bool first = layer.get() == stack_->layers().front().get();
+      const double rate = first ? options_.input_dropout() : options_.dropout();
+      x = detail::features_of(*layer, x);
+      // A layer that inverts an activation would turn a dropped unit into a saturated one.
+      if (noise != nullptr && rate > 0 && layer->input_activation == Activation::Identity) {
+        x = x * noise->fork(i).dropout_mask_like(x, rate);
+      }
+      x = detail::training_preactivation(*layer, x);
+      x = ++i == std::ssize(layers_) ? x : detail::output_of(*layer, x);
+    }
+    return x;
+  }
+
+  [[nodiscard]] torch::Tensor batch_loss(const torch::Tensor& indices, const Noise& noise) const {
+    const torch::Tensor x = rows_.batch(indices).detach().requires_grad_(margin_ > 0);
+    const torch::Tensor targets = supervision_.targets(indices, x);
+    const torch::Tensor output = output_for(x, &noise);
+    const torch::Tensor shifted =
+        margin_ > 0 ? detail::with_margin(output, x, targets, margin_) : output;
+    return supervision_.losses(shifted, targets, options_.label_smoothing()).mean();
+  }
+
+  template <typename OfEachRow> [[nodiscard]] detail::PieceLoss in_pieces(OfEachRow of_each) const {
+    return [this, of_each](const torch::Tensor& indices, const torch::Tensor& shares) {
+      const torch::Tensor x = rows_.batch(indices);
+      const torch::Tensor each =
+          of_each(output_for(x), supervision_.targets(indices, x)).to(at::kDouble);
+      const torch::Tensor exact = shares.to(at::kDouble);
+      return each.dot(exact) / exact.sum();
+    };
+  }
+
+  [[nodiscard]] double score(const Selection& held) const {
+    const auto scores = [&](const auto& output, const auto& targets) {
+      return supervision_.scores(output, targets);
+    };
+    // Without the sum's rounding, so that equal accuracies tie.
+    const auto mean = sum_over_pieces(rows_, held, in_pieces(scores)).item<double>();
+    return stack_->kind() == StackKind::Classifier ? std::round(mean * 1e12) / 1e12 : mean;
+  }
+
+  const Stack& stack_;
+  const FineTuneOptions& options_;
+  bool only_head_;
+  std::span<const Dense> layers_;
+  double margin_;
+  torch::Tensor source_;
+  Rows inputs_;
+  int64_t budget_;
+
+  /// What the first of `layers_` takes.
+  Rows rows_;
+  detail::Supervision supervision_;
+};
+
+void check_has_head(const Stack& stack) {
+  TORCH_CHECK(stack->kind() == StackKind::Classifier || stack->kind() == StackKind::Regressor,
+              "training on labels or targets needs a stack from make_classifier or make_regressor");
 }
 
 } // namespace
 
-History fine_tune(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& labels,
+History fine_tune(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
                   const FineTuneOptions& options) {
-  return backpropagate(stack, classification(stack, inputs, labels, options), options);
+  check_has_head(stack);
+  return Backpropagation(stack, inputs, targets, options, /*only_head=*/false).run();
 }
 
-History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& labels,
+History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
                    const FineTuneOptions& options) {
-  Supervision job = classification(stack, inputs, labels, options);
-  job.stage = "head";
-  job.schedule = kHeadTraining;
-  job.margin = 0;
-  job.layers = job.layers.last(1);
-  job.inputs = map_rows(job.inputs, [&](const torch::Tensor& rows) { return stack->encode(rows); });
-  return backpropagate(stack, job, options);
+  check_has_head(stack);
+  return Backpropagation(stack, inputs, targets, options, /*only_head=*/true).run();
 }
 
 History fine_tune(const Stack& stack, const torch::Tensor& inputs, const FineTuneOptions& options) {
   TORCH_CHECK(stack->kind() == StackKind::Autoencoder,
               "fine-tuning without labels needs a stack from make_autoencoder");
-  check_options(options);
-  const torch::Tensor rows = detail::checked_inputs(inputs, stack->layers().front());
-  const Activation last = stack->layers().back()->activation;
-  if (last == Activation::Sigmoid) {
-    detail::check_range("an autoencoder that ends in a sigmoid", rows, 0, 1);
-  }
-  const auto loss = [last](const torch::Tensor& output, const torch::Tensor& target) {
-    const torch::Tensor total =
-        last == Activation::Sigmoid
-            ? torch::binary_cross_entropy_with_logits(output, target, {}, {}, at::Reduction::Sum)
-            : torch::mse_loss(activate(last, output), target, at::Reduction::Sum);
-    return total / target.size(0);
-  };
-  const auto score = [&](const torch::Tensor& indices) {
-    return squared_error(stack, rows.index_select(0, indices));
-  };
-  return backpropagate(
-      stack, {"fine-tuning", kFineTuning, stack->layers(), rows, rows, {rows}, loss, score},
-      options);
+  return Backpropagation(stack, inputs, {}, options, /*only_head=*/false).run();
 }
 
 } // namespace liestack

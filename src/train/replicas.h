@@ -23,6 +23,13 @@ class Replicas {
   /// The sum of `value` over the ranks.
   [[nodiscard]] double sum(double value) const;
 
+  /// Replaces each gradient by the sum over the ranks of their `share` of it.
+  void add_gradients(const std::vector<at::Tensor>& parameters, double share) const {
+    if (!alone()) {
+      average_gradients(parameters, *backend_, share);
+    }
+  }
+
  private:
   c10d::Backend* backend_;
   at::Device device_;

@@ -1,28 +1,14 @@
 #pragma once
 
-#include "train/fit.h"
-
-#include <torch/optim/optimizer.h>
+#include "liestack/train/options.h"
 
 namespace liestack::detail {
 
-/// The model's `schedule`, overridden by what `options` set, and checked.
-Schedule resolve(Schedule schedule, const TrainOptions& options);
+/// The model's `schedule`, fitted to that many `rows`, overridden by what `options` set, and
+/// checked.
+Schedule resolve(Schedule schedule, const TrainOptions& options, int64_t rows);
 
-/// A Stiefel optimizer with one group per set and kind of parameter, whose rates move together.
-class ScheduledOptimizer {
- public:
-  ScheduledOptimizer(const std::vector<ParameterSet>& sets, const Schedule& schedule);
-
-  void step(double lr);
-
-  [[nodiscard]] torch::optim::Optimizer& get() const { return *optimizer_; }
-  [[nodiscard]] const std::vector<at::Tensor>& parameters() const { return parameters_; }
-
- private:
-  std::unique_ptr<torch::optim::Optimizer> optimizer_;
-  std::vector<double> lr_factors_;
-  std::vector<at::Tensor> parameters_;
-};
+/// The bytes that a run on `device` may fill with what it could also compute or fetch again.
+int64_t memory_budget(const TrainOptions& options, at::Device device, int64_t rows);
 
 } // namespace liestack::detail

@@ -5,11 +5,16 @@
 #include <torch/optim/optimizer.h>
 #include <torch/serialize/archive.h>
 
+#include <array>
 #include <cmath>
 #include <sstream>
 
 namespace liestack::detail {
 namespace {
+
+constexpr std::array kModelParts{
+    std::pair("start/", &RunState::start), std::pair("model/", &RunState::model),
+    std::pair("given/", &RunState::given), std::pair("best/", &RunState::best)};
 
 at::Tensor entry(const Snapshot& snapshot, const std::string& name) {
   const auto found = snapshot.find(name);
@@ -38,12 +43,15 @@ Snapshot take_snapshot(const RunState& state, const torch::optim::Optimizer& opt
   for (const auto& [name, text] : state.description) {
     snapshot["run/" + name] = tensor_of_bytes(text);
   }
-  for (const auto& [name, tensor] : state.start) {
-    snapshot["start/" + name] = tensor;
+  for (const auto& [prefix, member] : kModelParts) {
+    for (const auto& [name, tensor] : state.*member) {
+      snapshot[prefix + name] = tensor.detach();
+    }
   }
-  for (const auto& [name, tensor] : state.model) {
-    snapshot["model/" + name] = tensor.detach();
+  if (state.position.epochs) {
+    snapshot["epochs"] = at::scalar_tensor(*state.position.epochs, at::kLong);
   }
+  snapshot["first_version"] = at::scalar_tensor(state.began_in_version1 ? 1 : 2, at::kLong);
   const Position& position = state.position;
   snapshot["position"] =
       at::tensor({position.layer, position.step, static_cast<int64_t>(position.finished)});
@@ -67,11 +75,17 @@ RunState state_in(const Snapshot& snapshot) {
   for (const auto& [name, bytes] : entries_under(snapshot, "run/")) {
     state.description[name] = bytes_in(bytes.contiguous());
   }
-  state.start = entries_under(snapshot, "start/");
-  state.model = entries_under(snapshot, "model/");
+  for (const auto& [prefix, member] : kModelParts) {
+    state.*member = entries_under(snapshot, prefix);
+  }
+  state.began_in_version1 =
+      !snapshot.contains("first_version") || snapshot.at("first_version").item<int64_t>() == 1;
   const at::Tensor counters = entry(snapshot, "position");
   state.position = {counters[0].item<int64_t>(), counters[1].item<int64_t>(),
                     entry(snapshot, "epoch_loss_sum").item<double>(), counters[2].item<bool>()};
+  if (snapshot.contains("epochs")) {
+    state.position.epochs = snapshot.at("epochs").item<int64_t>();
+  }
   for (const at::Tensor& record : entry(snapshot, "history").unbind()) {
     const auto validation = record[2].item<double>();
     state.history.epochs.push_back(

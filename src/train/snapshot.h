@@ -17,6 +17,9 @@ struct Position {
   int64_t step = 0;
   double epoch_loss_sum = 0;
   bool finished = false;
+
+  /// Of the task in all. Snapshots of format version 1 do not say.
+  std::optional<int64_t> epochs = std::nullopt;
 };
 
 /// All of a run but its optimizer.
@@ -28,6 +31,13 @@ struct RunState {
   NamedTensors model;
   Position position;
   History history;
+
+  /// The model as it was given, and at its best validation score. Each is empty unless the run may
+  /// end by going back to it.
+  NamedTensors given, best;
+
+  /// Such a run keeps the defaults of release 0.1.0: no scaling, and no rule that follows the data.
+  bool began_in_version1 = false;
 };
 
 Snapshot take_snapshot(const RunState& state, const torch::optim::Optimizer& optimizer);

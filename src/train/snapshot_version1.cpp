@@ -20,11 +20,13 @@ double hash_in_version1(std::string_view bytes) {
 }
 
 double number_in_version1(const std::string& name, const RunDescription::Value& value,
-                          const std::vector<at::Tensor>& data) {
+                          const std::vector<at::Tensor>& data, at::ScalarType type) {
   if (name == "data") {
     double sum = 0;
     for (const at::Tensor& tensor : data) {
-      sum += hash_in_version1(bytes_in(tensor.cpu().contiguous()));
+      const at::Tensor held = tensor.is_floating_point() ? tensor.to(type) : tensor;
+      sum +=
+          held.layout() == at::kStrided ? hash_in_version1(bytes_in(held.cpu().contiguous())) : 0;
     }
     return sum;
   }
@@ -43,13 +45,14 @@ double number_in_version1(const std::string& name, const RunDescription::Value& 
 } // namespace
 
 RunDescription::Text description_in_version1(const Snapshot& snapshot, const RunDescription& ours,
-                                             const std::vector<at::Tensor>& data) {
+                                             const std::vector<at::Tensor>& data,
+                                             at::ScalarType type) {
   const NamedTensors numbers = entries_under(snapshot, "settings/");
   RunDescription::Text text = ours.text();
   for (const auto& [name, value] : ours.settings()) {
     const double saved =
         numbers.contains(name) ? numbers.at(name).item<double>() : kUnsetInVersion1;
-    if (saved != number_in_version1(name, value, data)) {
+    if (saved != number_in_version1(name, value, data, type)) {
       text[name] = saved == kUnsetInVersion1 ? "unset" : fmt::format("{}", saved);
     }
   }

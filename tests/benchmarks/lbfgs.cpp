@@ -27,7 +27,8 @@ at::Tensor orthonormal(int64_t rows, int64_t columns) {
 
 Problem ica() {
   const at::Tensor sources = normal({2000, 6}).pow(3);
-  const at::Tensor white = liestack::nearest_orthonormal(sources.mm(normal({6, 6}))) * std::sqrt(2000);
+  const at::Tensor white =
+      liestack::nearest_orthonormal(sources.mm(normal({6, 6}))) * std::sqrt(2000);
   return {[=](const at::Tensor& x) { return white.mm(x).cosh().log().mean(0).sum(); },
           orthonormal(6, 6)};
 }

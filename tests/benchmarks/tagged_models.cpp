@@ -102,9 +102,10 @@ double trained_score(const Trial& trial, const mnist::Dataset& data) {
     optimizer->step();
     if (left < steps / 10 && left % (steps / 100) == 0) {
       const at::NoGradGuard no_grad;
-      score += is_transformer ? loss_of(test.images, {}).item<double>()
-                              : model->forward(test.images).argmax(1).eq(test.labels).sum().item<double>() *
-                                    100 / static_cast<double>(test.size());
+      score += is_transformer
+                   ? loss_of(test.images, {}).item<double>()
+                   : model->forward(test.images).argmax(1).eq(test.labels).sum().item<double>() *
+                         100 / static_cast<double>(test.size());
     }
   }
   return score / 10;
@@ -115,8 +116,13 @@ double trained_score(const Trial& trial, const mnist::Dataset& data) {
 void add_tagged_models(const std::string& folder, bool validates) {
   const mnist::Dataset whole = mnist::load_dataset(folder, "");
   const mnist::Dataset data = validates ? whole.for_validation() : whole;
-  for (const auto& [model, optimizer] : {std::pair("depth4", "adam"), {"depth4", "sgd"}, {"depth16", "adam"},
-        {"depth16", "sgd"}, {"cnn", "adam"}, {"cnn", "sgd"}, {"transformer", "adam"}}) {
+  for (const auto& [model, optimizer] : {std::pair("depth4", "adam"),
+                                         {"depth4", "sgd"},
+                                         {"depth16", "adam"},
+                                         {"depth16", "sgd"},
+                                         {"cnn", "adam"},
+                                         {"cnn", "sgd"},
+                                         {"transformer", "adam"}}) {
     for (const char* tag : {"free", "orthogonal", "orthonormal"}) {
       const auto run = [data, trial = Trial{model, optimizer, tag}](benchmark::State& state) {
         at::set_num_threads(1);

@@ -74,7 +74,10 @@ TEST_F(OnDevice, EveryOptimizerStepsEveryKindOfWeightAsOnTheCpu) {
                        tagged_on(where, at::randn({8, 8})),
                        tagged_on(where, at::randn({13, 12}, at::kDouble)),
                        tagged_on(where, at::randn({20, 4, 3}), 20),
-                       tagged_on(where, at::randn({6, 2, 3, 3})), with_lengths({5, 11}), with_lengths({5, 11}), with_lengths({7, 7})};
+                       tagged_on(where, at::randn({6, 2, 3, 3})),
+                       with_lengths({5, 11}),
+                       with_lengths({5, 11}),
+                       with_lengths({7, 7})};
   };
   for (const double lr : {1e-3, 0.05, 0.5}) {
     expect_as_on_cpu(

@@ -42,7 +42,8 @@ TEST(RBM, BernoulliUnitsNameTheRangeOfBadData) {
   EXPECT_ERROR(RBM(3, 2)->loss(pixels), "in [0, 1], got [0, 255]");
   EXPECT_ERROR(RBM(3, 2)->encode(pixels), "in [0, 1], got [0, 255]");
   EXPECT_ERROR(RBM(3, 2)->loss(pixels * NAN), "in [0, 1], got NaN");
-  EXPECT_ERROR(pretrain({RBM(3, 2)}, pixels), "layer 1: an RBM with Bernoulli");
+  EXPECT_ERROR(pretrain({RBM(RBMOptions(3, 2).scaled(false))}, pixels),
+               "layer 1: an RBM with Bernoulli");
 }
 
 TEST(RBM, EveryRuleAndUnitLearnsWithItsDefaults) {

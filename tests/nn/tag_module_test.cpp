@@ -16,17 +16,20 @@ at::Tensor filters_of(nn::AnyModule layer, int64_t channels, int64_t groups) {
   const at::Tensor patch = at::zeros({1, channels, 3, 3}).requires_grad_();
   const at::Tensor outputs = layer.forward(patch);
   std::vector<at::Tensor> filters;
-  for (const at::Tensor& output : outputs.select(3, outputs.size(3) / 2).select(2, outputs.size(2) / 2)[0].unbind()) {
+  for (const at::Tensor& output :
+       outputs.select(3, outputs.size(3) / 2).select(2, outputs.size(2) / 2)[0].unbind()) {
     filters.push_back(torch::autograd::grad({output}, {patch}, {}, true)[0].flatten());
   }
   return at::stack(filters).view({groups, -1, channels * 9});
 }
 
 TEST(TagModule, EachOutputOfAnyConvolutionGetsAnOrthonormalFilter) {
-  for (const auto& [in, out, groups] : {std::tuple(4, 6, 1), {4, 6, 2}, {6, 3, 3}, {4, 4, 4}, {2, 1, 1}}) {
+  for (const auto& [in, out, groups] :
+       {std::tuple(4, 6, 1), {4, 6, 2}, {6, 3, 3}, {4, 4, 4}, {2, 1, 1}}) {
     for (const nn::AnyModule& layer :
          {nn::AnyModule(nn::Conv2d(nn::Conv2dOptions(in, out, 3).groups(groups))),
-          nn::AnyModule(nn::ConvTranspose2d(nn::ConvTranspose2dOptions(in, out, 3).groups(groups)))}) {
+          nn::AnyModule(
+              nn::ConvTranspose2d(nn::ConvTranspose2dOptions(in, out, 3).groups(groups)))}) {
       EXPECT_THAT(make_orthonormal(*layer.ptr()), ElementsAre("weight"));
       const at::Tensor weight = layer.ptr()->parameters()[0];
       const at::Tensor twin = copy_of(weight);
@@ -44,13 +47,23 @@ TEST(TagModule, EachGateAndEachProjectionIsAMatrixOfItsOwn) {
       {"lstm", nn::LSTM(nn::LSTMOptions(5, 6).proj_size(3).bidirectional(true)).ptr()},
       {"gru", nn::GRUCell(5, 6).ptr()},
       {"self", nn::MultiheadAttention(6, 2).ptr()},
-      {"cross", nn::MultiheadAttention(nn::MultiheadAttentionOptions(6, 2).kdim(4).add_bias_kv(true)).ptr()}});
+      {"cross",
+       nn::MultiheadAttention(nn::MultiheadAttentionOptions(6, 2).kdim(4).add_bias_kv(true))
+           .ptr()}});
   EXPECT_EQ(make_orthonormal(*model).size(), 6U + 2 + 2 + 4);
-  for (const auto& [name, blocks] : {std::pair("lstm.weight_ih_l0", 4), {"lstm.weight_hh_l0_reverse", 4},
-        {"lstm.weight_hr_l0", 1}, {"gru.weight_hh", 3}, {"self.in_proj_weight", 3},
-        {"self.out_proj.weight", 1}, {"cross.k_proj_weight", 1}}) {
+  for (const auto& [name, blocks] : {std::pair("lstm.weight_ih_l0", 4),
+                                     {"lstm.weight_hh_l0_reverse", 4},
+                                     {"lstm.weight_hr_l0", 1},
+                                     {"gru.weight_hh", 3},
+                                     {"self.in_proj_weight", 3},
+                                     {"self.out_proj.weight", 1},
+                                     {"cross.k_proj_weight", 1}}) {
     EXPECT_THAT(at::stack(weight_of(*model, name).chunk(blocks)), IsOrthonormal(2e-6)) << name;
   }
+  nn::MultiheadAttention attention(6, 2);
+  make_orthogonal(*attention);
+  const at::Tensor rows = attention->in_proj_weight / attention->in_proj_weight.norm(2, 1, true);
+  EXPECT_THAT(rows.view({6, 3, 6}), IsOrthonormal(2e-6));
 }
 
 TEST(TagModule, LeavesAloneWhatIsNoTrainedWeightMatrixOrIsFilteredOut) {
@@ -65,7 +78,10 @@ TEST(TagModule, LeavesAloneWhatIsNoTrainedWeightMatrixOrIsFilteredOut) {
   const at::Tensor before = words->weight.detach().clone();
   EXPECT_THAT(make_orthogonal(*model, [](const std::string& name) { return name != "5.weight"; }),
               ElementsAre("2.weight"));
-  EXPECT_THAT(make_orthogonal(*model, [](const std::string&, const at::Tensor& weight) { return !is_tagged_orthogonal(weight); }),
+  EXPECT_THAT(make_orthogonal(*model,
+                              [](const std::string&, const at::Tensor& weight) {
+                                return !is_tagged_orthogonal(weight);
+                              }),
               ElementsAre("5.weight"));
   EXPECT_THAT(words->weight, IsBitEqual(before));
 }

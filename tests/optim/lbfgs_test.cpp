@@ -7,7 +7,8 @@ namespace {
 using torch::optim::LBFGSOptions;
 using Loss = std::function<at::Tensor()>;
 
-torch::optim::Optimizer::LossClosure closure_of(torch::optim::Optimizer& optimizer, const Loss& loss) {
+torch::optim::Optimizer::LossClosure closure_of(torch::optim::Optimizer& optimizer,
+                                                const Loss& loss) {
   return [&optimizer, loss] {
     optimizer.zero_grad();
     at::Tensor value = loss();
@@ -16,8 +17,9 @@ torch::optim::Optimizer::LossClosure closure_of(torch::optim::Optimizer& optimiz
   };
 }
 
-LBFGSStatus minimize(const std::vector<at::Tensor>& parameters, const Loss& loss,
-                     const LBFGSOptions& options = LBFGSOptions().tolerance_grad(1e-10).tolerance_change(0)) {
+LBFGSStatus minimize(
+    const std::vector<at::Tensor>& parameters, const Loss& loss,
+    const LBFGSOptions& options = LBFGSOptions().tolerance_grad(1e-10).tolerance_change(0)) {
   StiefelLBFGS optimizer(parameters, options);
   for (int step = 0; step < 200 && !optimizer.status().is_finished(); ++step) {
     optimizer.step(closure_of(optimizer, loss));
@@ -36,12 +38,13 @@ TEST(StiefelLBFGS, FindsTheEigenvectorsOfEighAtAnyScaleOfTheLoss) {
       const at::Tensor a = half + half.mH();
       const at::Tensor x = tagged_parameter(20, 3, type);
       const auto quotients = [&] { return at::real((x.conj() * a.mm(x)).sum(0)); };
-      const LBFGSStatus status =
-          minimize({x}, [&] { return scale * (quotients() * at::arange(3, 0, -1)).sum(); },
-                   LBFGSOptions().tolerance_grad(1e-9 * scale).tolerance_change(0));
+      const LBFGSStatus status = minimize(
+          {x}, [&] { return scale * (quotients() * at::arange(3, 0, -1)).sum(); },
+          LBFGSOptions().tolerance_grad(1e-9 * scale).tolerance_change(0));
       EXPECT_EQ(name_of(status.stop), "tolerance_grad");
       EXPECT_LE(largest(riemannian_gradient(x, x.grad())), 1e-9 * scale);
-      EXPECT_NEAR(status.gradient_norm / project_tangent(x, x.grad()).norm().item<double>(), 1, 1e-3);
+      EXPECT_NEAR(status.gradient_norm / project_tangent(x, x.grad()).norm().item<double>(), 1,
+                  1e-3);
       EXPECT_THAT(quotients(), IsNear(at::linalg_eigvalsh(a).slice(0, 0, 3), 1e-12));
       EXPECT_THAT(x, IsOrthonormal(1e-14));
     }
@@ -66,12 +69,16 @@ TEST(StiefelLBFGS, TakesEveryKindOfParameterAsOneProblem) {
   make_orthogonal(scaled);
   const at::Tensor frozen = tagged_parameter(4, 2).requires_grad_(false);
   const at::Tensor before = frozen.clone();
-  const std::vector parameters{at::zeros({3}, at::kDouble).requires_grad_(), stack, scaled,
+  const std::vector parameters{at::zeros({3}, at::kDouble).requires_grad_(),
+                               stack,
+                               scaled,
                                tagged_parameter(3, 3, at::kComplexDouble),
-                               at::zeros({2}, at::kComplexDouble).requires_grad_(), frozen};
+                               at::zeros({2}, at::kComplexDouble).requires_grad_(),
+                               frozen};
   const std::vector targets{at::randn({3}, at::kDouble), at::randn_like(stack),
                             random_point(3, 7) * at::arange(1, 4).unsqueeze(1),
-                            at::randn({3, 3}, at::kComplexDouble), at::randn({2}, at::kComplexDouble)};
+                            at::randn({3, 3}, at::kComplexDouble),
+                            at::randn({2}, at::kComplexDouble)};
   minimize(parameters, [&] {
     at::Tensor sum = frozen.sum();
     for (size_t i = 0; i < targets.size(); ++i) {
@@ -102,9 +109,9 @@ TEST(StiefelLBFGS, InLowerPrecisionItStopsAtRounding) {
     const at::Tensor a = at::randn({40, 12}) * at::logspace(0, -1, 12);
     const at::Tensor truth = random_point(12, 3, at::kFloat);
     const at::Tensor x = tagged_parameter(12, 3, type);
-    const LBFGSStatus status =
-        minimize({x}, [&] { return squared_distance(a.mm(x.to(at::kFloat)), a.mm(truth)) + 5; },
-                 LBFGSOptions().tolerance_grad(0).tolerance_change(0));
+    const LBFGSStatus status = minimize(
+        {x}, [&] { return squared_distance(a.mm(x.to(at::kFloat)), a.mm(truth)) + 5; },
+        LBFGSOptions().tolerance_grad(0).tolerance_change(0));
     EXPECT_EQ(name_of(status.stop), "rounding") << type;
     EXPECT_LT(status.evaluations, 500);
     EXPECT_THAT(x, IsNear(truth, error)) << type;
@@ -145,13 +152,17 @@ TEST(StiefelLBFGS, SaysWhyItStoppedAndKeepsTheBestPoint) {
   const at::Tensor x = tagged_parameter(9, 4);
   const at::Tensor before = x.detach().clone();
   // The value rises where the gradient says that it falls.
-  const auto wrong = [&] { return 2 * squared_distance(x.detach(), target) - squared_distance(x, target); };
+  const auto wrong = [&] {
+    return 2 * squared_distance(x.detach(), target) - squared_distance(x, target);
+  };
   EXPECT_EQ(name_of(minimize({x}, wrong).stop), "no descent");
   int calls = 0;
-  EXPECT_ERROR(minimize({x}, [&] {
-    TORCH_CHECK(++calls == 1, "enough");
-    return wrong();
-  }), "enough");
+  EXPECT_ERROR(minimize({x},
+                        [&] {
+                          TORCH_CHECK(++calls == 1, "enough");
+                          return wrong();
+                        }),
+               "enough");
   EXPECT_THAT(x, IsBitEqual(before));
 }
 

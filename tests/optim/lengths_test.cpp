@@ -17,7 +17,8 @@ at::Tensor directions_of(const at::Tensor& weight) {
 at::Tensor orthogonal_parameter(at::IntArrayRef sizes, at::ScalarType type = at::kDouble) {
   at::Tensor weight = at::randn(sizes, type);
   weight.mul_(at::rand({sizes[sizes.size() - 2], 1}) + 0.2).mul_(at::rand({sizes.back()}) + 0.2);
-  make_orthogonal(weight.requires_grad_(), OrthonormalOptions().stack(sizes.size() == 3 ? sizes[0] : 1));
+  make_orthogonal(weight.requires_grad_(),
+                  OrthonormalOptions().stack(sizes.size() == 3 ? sizes[0] : 1));
   return weight;
 }
 
@@ -47,10 +48,12 @@ TEST_P(Lengths, ASmallStepOfSGDIsTheFreeStepProjected) {
         const at::Tensor weight = orthogonal_parameter({rows, columns}, type);
         const at::Tensor start = vectors_of(weight).clone();
         const at::Tensor gradient = at::randn_like(weight);
-        StiefelSGD optimizer({weight}, torch::optim::SGDOptions(1e-8).momentum(momentum).weight_decay(0.3));
+        StiefelSGD optimizer({weight},
+                             torch::optim::SGDOptions(1e-8).momentum(momentum).weight_decay(0.3));
         step_with(optimizer, gradient);
-        EXPECT_THAT((start - vectors_of(weight)) / 1e-8,
-                    IsNear(projection_by_least_squares(start, vectors_of(gradient) + 0.3 * start), 1e-4))
+        EXPECT_THAT(
+            (start - vectors_of(weight)) / 1e-8,
+            IsNear(projection_by_least_squares(start, vectors_of(gradient) + 0.3 * start), 1e-4))
             << type << weight.sizes() << momentum;
       }
     }
@@ -58,8 +61,13 @@ TEST_P(Lengths, ASmallStepOfSGDIsTheFreeStepProjected) {
 }
 
 TEST_P(Lengths, VectorsStayOrthogonalAtAnyRateAndStacksStepAsTheirMatrices) {
-  for (const auto& sizes : {std::vector<int64_t>{20, 3, 7}, {20, 7, 3}, {17, 4, 4}, {2, 70, 300},
-                            {2, 300, 70}, {2, 60, 60}, {18, 1, 5}}) {
+  for (const auto& sizes : {std::vector<int64_t>{20, 3, 7},
+                            {20, 7, 3},
+                            {17, 4, 4},
+                            {2, 70, 300},
+                            {2, 300, 70},
+                            {2, 60, 60},
+                            {18, 1, 5}}) {
     for (const double lr : {1e-3, 0.1, 1e3}) {
       const at::Tensor stacked = orthogonal_parameter(sizes, at::kFloat);
       const at::Tensor alone = stacked[1].detach().clone();
@@ -95,10 +103,12 @@ TEST(MakeOrthogonal, KeepsTheLengthsAndLeavesAnOrthogonalWeightAsItIs) {
   }
 }
 
-template <typename Optimizer, typename Options> void expect_to_reach_a_target(const Options& options) {
+template <typename Optimizer, typename Options>
+void expect_to_reach_a_target(const Options& options) {
   for (const auto type : {at::kFloat, at::kComplexFloat, at::kBFloat16, at::kHalf}) {
     const at::Tensor target = (random_point(3, 8, c10::isComplexType(type) ? type : at::kFloat) *
-                               at::tensor({0.3F, 1.F, 2.F}).unsqueeze(1)).to(type);
+                               at::tensor({0.3F, 1.F, 2.F}).unsqueeze(1))
+                                  .to(type);
     const at::Tensor weight = orthogonal_parameter({3, 8}, type);
     auto optimizer = std::make_unique<Optimizer>(std::vector{weight}, options);
     for (int step = 0; step < 300; ++step) {
@@ -152,7 +162,8 @@ TEST(MakeOrthogonal, AZeroVectorIsRefusedButAPaddingRowStaysZero) {
 TEST(MakeOrthogonal, ALostTagOrAStockOptimizerIsAnErrorButAScaledOrthogonalStartIsNot) {
   const at::Tensor weight = orthogonal_parameter({3, 5, 8}, at::kFloat);
   StiefelSGD of_clone({orthogonal_parameter({5, 8}, at::kFloat).detach().clone()}, 0.1);
-  EXPECT_ERROR(step_with(of_clone, at::ones({5, 8})), "call make_orthogonal or copy_orthonormal_tags");
+  EXPECT_ERROR(step_with(of_clone, at::ones({5, 8})),
+               "call make_orthogonal or copy_orthonormal_tags");
   StiefelSGD of_gain({2 * random_point(5, 8, at::kFloat), weight}, 0.1);
   EXPECT_NO_THROW(step_with(of_gain, at::ones({5, 8})));
 

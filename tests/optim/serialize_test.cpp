@@ -23,9 +23,12 @@ template <typename Optimizer> struct Session {
     }
   }
 
-  std::vector<at::Tensor> parameters{
-      tagged_parameter(9, 4, at::kFloat), tagged_parameter(9, 4, at::kFloat),
-      tagged_parameter(5, 8, at::kBFloat16), tagged_parameter(4, 4, at::kDouble), at::randn({3}), at::randn({3, 7}, at::kHalf)};
+  std::vector<at::Tensor> parameters{tagged_parameter(9, 4, at::kFloat),
+                                     tagged_parameter(9, 4, at::kFloat),
+                                     tagged_parameter(5, 8, at::kBFloat16),
+                                     tagged_parameter(4, 4, at::kDouble),
+                                     at::randn({3}),
+                                     at::randn({3, 7}, at::kHalf)};
   Optimizer optimizer;
 };
 

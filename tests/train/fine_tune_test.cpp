@@ -90,9 +90,10 @@ TEST_F(FineTune, ValidationRowsAreNeverTrainedOn) {
   const Stack stack = make_classifier({LieAutoencoder(60, 50)}, 2);
   const History history = fine_tune(
       stack, inputs, labels, FineTuneOptions(brief.epochs(100).lr(0.03)).validation_split(0.5));
-  const double validation = history.epochs.back().validation.value_or(1);
-  EXPECT_LT(validation, 0.75);
-  EXPECT_NEAR(accuracy(stack, inputs, labels), (1 + validation) / 2, 1e-9);
+  for (const History::Epoch& epoch : history.epochs) {
+    EXPECT_LT(epoch.validation.value_or(1), 0.75);
+  }
+  EXPECT_LT(history.epochs.back().loss, 0.01);
 }
 
 TEST_F(FineTune, TrainHeadMovesOnlyTheHead) {

@@ -24,7 +24,7 @@ TEST(Pretrain, GeodesicDescentComesWithin1PercentOfPCAOnMNIST) {
 TEST(Pretrain, TheLieDefaultsSuitDataOfAnyScale) {
   const at::Tensor data = at::randn({20'000, 20}) * at::logspace(0, -1, 20);
   for (const double scale : {1e-3, 1.0, 255.0}) {
-    LieAutoencoder layer(20, 5);
+    LieAutoencoder layer(LieAutoencoderOptions(20, 5).scaled(false));
     pretrain({layer}, scale * data);
     EXPECT_NEAR(layer->loss(scale * data).item<double>() / pca_loss(scale * data, 5), 1, 0.01)
         << scale;
@@ -113,7 +113,7 @@ TEST(Pretrain, BadInputsAndOptionsAreRefused) {
   const at::Tensor data = at::rand({5, 4});
   EXPECT_ERROR(pretrain({layer}, at::rand({5, 3})), "width 4, got shape [5, 3]");
   EXPECT_ERROR(pretrain({layer}, at::rand({0, 4})), "one or more rows");
-  EXPECT_ERROR(pretrain({layer}, data.to(at::kByte)), "floating-point");
+  EXPECT_ERROR(pretrain({layer}, data.to(at::kComplexFloat)), "real numbers");
   EXPECT_ERROR(pretrain({layer}, data / 0), "NaN or Inf");
   EXPECT_ERROR(pretrain({layer}, data, TrainOptions().batch_size(0)), "batch_size");
   EXPECT_ERROR(pretrain({layer}, data, TrainOptions().lr(-1)), "lr must be");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <liestack/nn/activation.h>
+#include <liestack/nn/scaling.h>
 #include <liestack/nn/sequential.h>
 #include <torch/nn/cloneable.h>
 #include <torch/nn/pimpl.h>
@@ -27,6 +28,15 @@ struct DenseOptions {
 
   /// Inverted first, as the Lie decoder does (Yang et al., eq. 5), and clamped to ±4.5.
   TORCH_ARG(Activation, input_activation) = Activation::Identity;
+
+  /// `[2, inputs]` and `[2, outputs]`, as in scaling.h; undefined for none. The first is applied
+  /// before all else, and the second is undone after all else.
+  TORCH_ARG(torch::Tensor, input_scaling);
+  TORCH_ARG(torch::Tensor, output_scaling);
+
+  /// If it is not 0, each input is a state from 0 to `categories` − 1, of any type, and the weight
+  /// has a column for each state of each input.
+  TORCH_ARG(int64_t, categories) = 0;
 };
 
 /// activation(gain ⊙ weight·(x − centre) + bias): the one layer that stacks, checkpoints and
@@ -39,6 +49,9 @@ class DenseImpl : public torch::nn::Cloneable<DenseImpl>, public detail::SuitsSe
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
+  void load(torch::serialize::InputArchive& archive) override {
+    detail::load_layer(*this, archive);
+  }
 
   /// The output for `input` of shape `[..., inputs]`.
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
@@ -50,12 +63,15 @@ class DenseImpl : public torch::nn::Cloneable<DenseImpl>, public detail::SuitsSe
   /// The options that give a copy of this layer as it is now.
   [[nodiscard]] DenseOptions describe() const;
 
-  [[nodiscard]] int64_t inputs() const { return weight.size(1); }
+  [[nodiscard]] int64_t inputs() const {
+    return weight.size(1) / (categories > 0 ? categories : 1);
+  }
   [[nodiscard]] int64_t outputs() const { return weight.size(0); }
 
-  /// As in `DenseOptions`. `centre` is a buffer, the other tensors are parameters.
-  torch::Tensor weight, bias, centre, gain;
+  /// As in `DenseOptions`. `centre` and the scalings are buffers, the other tensors parameters.
+  torch::Tensor weight, bias, centre, gain, input_scaling, output_scaling;
   Activation activation, input_activation;
+  int64_t categories;
 };
 
 /// A `ModuleHolder` for `DenseImpl`.

@@ -20,12 +20,18 @@ struct LieAutoencoderOptions {
 
   /// Scale each unit to unit spread, since an orthonormal sigmoid layer shrinks its signal.
   TORCH_ARG(bool, gain) = true;
+
+  /// Whether `pretrain` scales each column of raw data, if this is its first layer. The layer then
+  /// takes and gives raw values. By default, a centred layer is scaled.
+  TORCH_ARG(std::optional<bool>, scaled);
 };
 
 /// The tied-weight autoencoder of Yang et al. (Algorithm 1), with an orthonormal weight Xᵀ:
 /// y = σ(gain ⊙ Xᵀ(x − centre)) and x̂ = X·(σ⁻¹(y) / gain) + centre. Train it with a Stiefel
 /// optimizer: its gradient, eq. 12, holds on the manifold only.
-class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, public detail::SuitsSequential, public Pretrainable {
+class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>,
+                           public detail::SuitsSequential,
+                           public Pretrainable {
  public:
   LieAutoencoderImpl(int64_t inputs, int64_t hidden)
       : LieAutoencoderImpl(LieAutoencoderOptions(inputs, hidden)) {}
@@ -35,6 +41,9 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, publ
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
+  void load(torch::serialize::InputArchive& archive) override {
+    detail::load_layer(*this, archive);
+  }
 
   /// The reconstruction x̂, from the pre-activation, so that saturation loses nothing.
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
@@ -46,7 +55,7 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, publ
   /// The reconstruction from a code.
   [[nodiscard]] torch::Tensor decode(const torch::Tensor& code) const;
 
-  /// mean ‖x − x̂‖ (eq. 7).
+  /// mean ‖x − x̂‖ (eq. 7), in scaled units.
   torch::Tensor objective(const torch::Tensor& batch, const Noise& noise) override;
 
   /// Sets `centre`.
@@ -55,6 +64,8 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, publ
   /// Sets `gain`.
   void calibrate(const torch::Tensor& inputs) override;
 
+  void fit_scaling(const Columns& columns) override;
+  [[nodiscard]] PieceFunction true_objective(const SumOverPieces& sum) const override;
   [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
 
   /// Eq. 12, in its two factors.
@@ -69,11 +80,14 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>, publ
   /// Xᵀ, `[hidden, inputs]`: the only parameter.
   torch::Tensor weight;
 
-  /// Buffers, which stay 0 and 1 where the options turn them off.
-  torch::Tensor centre, gain;
+  /// Buffers, which change nothing where the options turn them off.
+  torch::Tensor centre, gain, input_scaling;
 
  private:
-  [[nodiscard]] ResidualGradient residuals(const torch::Tensor& batch) const;
+  [[nodiscard]] ResidualGradient residuals(const torch::Tensor& batch,
+                                           const torch::Tensor& shares = {}) const;
+  [[nodiscard]] torch::Tensor centred(const torch::Tensor& input) const;
+  [[nodiscard]] bool awaits_scaling() const;
   [[nodiscard]] torch::Tensor project(const torch::Tensor& input) const;
 };
 

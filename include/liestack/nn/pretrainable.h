@@ -4,13 +4,15 @@
 #include <liestack/nn/noise.h>
 
 #include <concepts>
+#include <functional>
 #include <memory>
 #include <optional>
 
 namespace liestack {
 
-/// `StiefelSGD` or `StiefelAdamW`. Without weight decay the latter is Adam, so it has both names.
-enum class OptimizerKind : uint8_t { SGD, AdamW, Adam = AdamW };
+/// `StiefelSGD`, `StiefelAdamW` or `StiefelLBFGS`. Without weight decay AdamW is Adam, so it has
+/// both names. L-BFGS takes all rows in each step, and so one step per epoch.
+enum class OptimizerKind : uint8_t { SGD, AdamW, LBFGS, Adam = AdamW };
 
 /// How a model is trained unless `TrainOptions` say otherwise.
 struct Schedule {
@@ -20,7 +22,18 @@ struct Schedule {
   double weight_decay = 0;
   int64_t batch_size = 100;
   int64_t epochs = 10;
+
+  /// If it is not 0, the batch and the epochs follow the number of rows: few rows get smaller
+  /// batches and enough epochs for this many steps, and very many rows get fewer epochs.
+  int64_t least_steps = 0;
 };
+
+/// A function of some rows, and of each row's share of the whole data.
+using PieceFunction =
+    std::function<torch::Tensor(const torch::Tensor& rows, const torch::Tensor& shares)>;
+
+/// Gives the sum of a function over pieces that make up the whole data, without autograd.
+using SumOverPieces = std::function<torch::Tensor(const PieceFunction&)>;
 
 /// A loss whose gradient for a weight is `codes`ᵀ·`residuals`, with a row of each per row of the
 /// batch, and with residuals that are orthogonal to the weight's rows.
@@ -39,8 +52,20 @@ class Pretrainable {
   /// `objective`, with noise from torch's generator: for a training loop of your own.
   torch::Tensor loss(const torch::Tensor& batch) { return objective(batch, Noise::from_torch()); }
 
-  /// Checks all `inputs` and takes from them what training starts with, such as their mean.
-  /// Calling it again with the same inputs changes nothing.
+  /// For L-BFGS: a function whose sum over the pieces of the data has the value and the gradient of
+  /// the whole data's objective, at the present weights. It is empty for a layer such as the RBM,
+  /// whose rule descends no function.
+  [[nodiscard]] virtual PieceFunction true_objective(const SumOverPieces& /*sum*/) const {
+    return nullptr;
+  }
+
+  /// `pretrain` shows its first layer the `columns` of the raw data. A new layer takes its scaling
+  /// from them, and any layer throws if it cannot take such values.
+  virtual void fit_scaling(const Columns& /*columns*/) {}
+
+  /// Checks `inputs` and takes from them what training starts with, such as their mean. Calling it
+  /// again with the same inputs changes nothing. Of large data, `pretrain` passes a sample to this
+  /// function and the next two.
   virtual void prepare(const torch::Tensor& inputs) = 0;
 
   /// Takes from `inputs` what depends on the trained weights.

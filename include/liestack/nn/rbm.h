@@ -7,12 +7,17 @@
 
 namespace liestack {
 
-/// The kind of an RBM's units on one side.
+/// The kind of an RBM's units on one side. The data is what they take without a scaling.
 enum class Units : uint8_t {
   Bernoulli, ///< Sigmoid mean, binary states. Data in [0, 1].
   Gaussian,  ///< Linear mean, unit variance. Standardise the data.
   Tanh,      ///< Mean-field only. Data in [−1, 1].
   ReLU,      ///< Mean-field only. Data not negative.
+
+  /// One of `categories` states, for the visible side. Data is whole numbers from 0, of any type.
+  /// A mean is each state's probability, `[..., visible · categories]`, and is accepted as data
+  /// too.
+  Categorical,
 };
 
 /// What each half-step of the chain hands to the next.
@@ -49,6 +54,13 @@ struct RBMOptions {
   /// better. It is for SGD: Adam's rate per entry breaks the balance that it strikes between weight
   /// and biases.
   TORCH_ARG(bool, centred) = false;
+
+  /// For categorical visible units: how many states each has.
+  TORCH_ARG(int64_t, categories) = 0;
+
+  /// Whether `pretrain` scales each column of raw data, if this is its first layer. The layer then
+  /// takes and gives raw values. States and probabilities to binarise are never scaled.
+  TORCH_ARG(bool, scaled) = true;
 };
 
 /// The two reconstruction errors of the paper over a mean-field chain of k steps, per row.
@@ -56,13 +68,15 @@ struct ReconstructionErrors {
   /// Eq. 15.
   double squared = 0;
 
-  /// Eq. 21, which needs Bernoulli units on both sides.
+  /// Eq. 21, which needs Bernoulli hidden units, and Bernoulli or categorical visible ones.
   std::optional<double> cross_entropy;
 };
 
 /// A restricted Boltzmann machine. `loss(batch).backward()` gives the gradient of its rule to the
 /// three parameters, and none to the batch. Likelihoods are in rbm_likelihood.h.
-class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public detail::SuitsSequential, public Pretrainable {
+class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
+                public detail::SuitsSequential,
+                public Pretrainable {
  public:
   RBMImpl(int64_t visible, int64_t hidden) : RBMImpl(RBMOptions(visible, hidden)) {}
 
@@ -73,10 +87,15 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public detail::SuitsSequen
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
+  void load(torch::serialize::InputArchive& archive) override {
+    detail::load_layer(*this, archive);
+  }
 
   /// `decode(encode(visible))`
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& visible) const;
-  torch::Tensor forward(const torch::Tensor& visible) { return std::as_const(*this).forward(visible); }
+  torch::Tensor forward(const torch::Tensor& visible) {
+    return std::as_const(*this).forward(visible);
+  }
 
   /// The hidden means.
   [[nodiscard]] torch::Tensor encode(const torch::Tensor& visible) const;
@@ -98,6 +117,7 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public detail::SuitsSequen
   /// Starts the visible units at the mean input, if their bias is still zero.
   void prepare(const torch::Tensor& inputs) override;
 
+  void fit_scaling(const Columns& columns) override;
   [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
   [[nodiscard]] Dense encoder() const override;
   [[nodiscard]] Dense decoder() const override;
@@ -110,11 +130,15 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>, public detail::SuitsSequen
 
   RBMOptions options;
 
-  /// The parameters. `weight` is `[hidden, visible]`.
+  /// The parameters. `weight` is `[hidden, visible]`, or `[hidden, visible · categories]`.
   torch::Tensor weight, visible_bias, hidden_bias;
 
-  /// Buffers: the hidden states of PCD's chains, and the means that centring subtracts.
-  torch::Tensor chains, visible_offset, hidden_offset;
+  /// Buffers: the hidden states of PCD's chains, the means that centring subtracts, and the
+  /// scaling.
+  torch::Tensor chains, visible_offset, hidden_offset, input_scaling;
+
+ private:
+  [[nodiscard]] bool awaits_scaling() const;
 };
 
 /// A `ModuleHolder` for `RBMImpl`.

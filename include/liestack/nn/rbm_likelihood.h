@@ -2,19 +2,19 @@
 
 #include <liestack/nn/rbm.h>
 
-/// How probable data is under an RBM with Bernoulli or Gaussian units, in nats:
+/// How probable data is under an RBM with Bernoulli, categorical or Gaussian units, in nats:
 /// log p(v) = −`free_energy(rbm, v)` − log Z.
 namespace liestack {
 
 /// −log Σₕ exp(−E(v, h)) for each row of `visible`. Autograd can differentiate it.
 torch::Tensor free_energy(const RBM& rbm, const torch::Tensor& visible);
 
-/// An unbiased estimate of Σᵢ log p(vᵢ | the other units) for each binary row, from one random unit
-/// per row. It needs Bernoulli visible units.
+/// An unbiased estimate of Σᵢ log p(vᵢ | the other units) for each row, from one random unit per
+/// row. It needs categorical visible units, or Bernoulli ones and binary rows.
 torch::Tensor pseudo_log_likelihood(const RBM& rbm, const torch::Tensor& visible,
                                     const Noise& noise = Noise::from_torch());
 
-/// log Z by enumerating a Bernoulli side, which must have at most 25 units.
+/// log Z by enumerating a Bernoulli or categorical side, which must have at most 2²⁵ states.
 double exact_log_partition(const RBM& rbm);
 
 /// Options for `estimate_log_partition`.

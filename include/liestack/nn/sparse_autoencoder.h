@@ -16,10 +16,15 @@ struct SparseAutoencoderOptions {
 
   /// The weight of that penalty; 0 for none.
   TORCH_ARG(double, penalty) = 0;
+
+  /// Whether `pretrain` scales each column of raw data, if this is its first layer. The layer then
+  /// takes and gives raw values.
+  TORCH_ARG(bool, scaled) = true;
 };
 
 /// An ordinary untied sigmoid autoencoder for inputs in [0, 1]: the baseline of Yang et al.
-class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>, public detail::SuitsSequential,
+class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>,
+                              public detail::SuitsSequential,
                               public Pretrainable {
  public:
   SparseAutoencoderImpl(int64_t inputs, int64_t hidden)
@@ -30,6 +35,9 @@ class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
+  void load(torch::serialize::InputArchive& archive) override {
+    detail::load_layer(*this, archive);
+  }
 
   /// `decode(encode(input))`
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
@@ -43,6 +51,8 @@ class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>
   /// Starts the decoder at the mean input, if its bias is still zero.
   void prepare(const torch::Tensor& inputs) override;
 
+  void fit_scaling(const Columns& columns) override;
+  [[nodiscard]] PieceFunction true_objective(const SumOverPieces& sum) const override;
   [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
   [[nodiscard]] Dense encoder() const override;
   [[nodiscard]] Dense decoder() const override;
@@ -51,6 +61,13 @@ class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>
 
   /// The two halves.
   Dense hidden_layer = nullptr, output_layer = nullptr;
+
+  /// A buffer, as in scaling.h.
+  torch::Tensor input_scaling;
+
+ private:
+  [[nodiscard]] torch::Tensor scaled_rows(const torch::Tensor& batch) const;
+  [[nodiscard]] bool awaits_scaling() const;
 };
 
 /// A `ModuleHolder` for `SparseAutoencoderImpl`.

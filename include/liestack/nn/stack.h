@@ -12,6 +12,7 @@ enum class StackKind : uint8_t {
   Encoder,     ///< Nothing.
   Classifier,  ///< One layer that gives logits.
   Autoencoder, ///< As many layers again, which lead back to the input.
+  Regressor,   ///< One layer that gives real targets.
 };
 
 /// Options for `Stack`.
@@ -32,7 +33,7 @@ class StackImpl : public torch::nn::Cloneable<StackImpl>, public detail::SuitsSe
   /// Makes the layers the stack's own copies. The values stay.
   void reset() override;
 
-  /// All layers: the code, the logits or the reconstruction, by the stack's kind.
+  /// All layers: the code, the logits, the reconstruction or the targets, by the stack's kind.
   [[nodiscard]] torch::Tensor forward(const torch::Tensor& input) const;
   torch::Tensor forward(const torch::Tensor& input) { return std::as_const(*this).forward(input); }
 
@@ -62,6 +63,9 @@ Stack make_encoder(const std::vector<AnyLayer>& layers);
 /// all are orthonormal and have a gain.
 Stack make_classifier(const std::vector<AnyLayer>& layers, int64_t classes,
                       std::optional<bool> orthonormal_head = std::nullopt);
+
+/// The encoders of `layers` under a linear head, which gives `outputs` targets in their raw units.
+Stack make_regressor(const std::vector<AnyLayer>& layers, int64_t outputs);
 
 /// The encoders of `layers`, then their decoders in reverse, untied.
 Stack make_autoencoder(const std::vector<AnyLayer>& layers);

@@ -10,8 +10,9 @@ struct OptimizerMemory;
 std::shared_ptr<OptimizerMemory> make_optimizer_memory();
 } // namespace detail
 
-/// Torch's optimizer `Base`, except that parameters tagged by `make_orthonormal` or `make_orthogonal` move along exact
-/// geodesics of the Stiefel manifold. It has the constructors, options and state types of `Base`.
+/// Torch's optimizer `Base`, except that parameters tagged by `make_orthonormal` or
+/// `make_orthogonal` move along exact geodesics of the Stiefel manifold. It has the constructors,
+/// options and state types of `Base`.
 ///
 ///  - Untagged parameters get the update of `Base`, bit for bit. Where that would be wrong, a
 ///    complex one is stepped as real pairs and a float16 one through a float32 master copy.

@@ -67,13 +67,16 @@ class WeightFilter {
 };
 
 /// Tags the weights of all linear, convolutional, recurrent and attention layers in `module`, and
-/// returns their names. Each group of a convolution, each gate, and each of query, key and value is
-/// a matrix of its own. Frozen weights, embeddings and what is tied to them, norms and biases are
-/// left alone. If one weight cannot be tagged, it throws and changes none.
-std::vector<std::string> make_orthogonal(torch::nn::Module& module, const WeightFilter& filter = {});
+/// returns their names. Each group of a convolution, each gate, and each head's query, key and
+/// value is a matrix of its own. Frozen weights, embeddings and what is tied to them, norms and
+/// biases are left alone. If one weight cannot be tagged, it throws and changes none.
+std::vector<std::string> make_orthogonal(torch::nn::Module& module,
+                                         const WeightFilter& filter = {});
 
-/// The same with vectors of length 1.
-std::vector<std::string> make_orthonormal(torch::nn::Module& module, const WeightFilter& filter = {});
+/// The same with vectors of length 1. In attention, all heads then form one query, one key and one
+/// value matrix.
+std::vector<std::string> make_orthonormal(torch::nn::Module& module,
+                                          const WeightFilter& filter = {});
 
 /// Whether `weight` carries the tag of `make_orthonormal`.
 bool is_tagged_orthonormal(const at::Tensor& weight);
@@ -90,7 +93,8 @@ void untag_orthonormal(const at::Tensor& weight);
 /// `copy_orthonormal_tags(model->parameters(), clone->parameters())`.
 void copy_orthonormal_tags(const std::vector<at::Tensor>& from, const std::vector<at::Tensor>& to);
 
-/// max |XᴴX − I| over the matrices of `weight`, computed in double precision. Under the tag of `make_orthogonal`, X has the vectors scaled to length 1.
+/// max |XᴴX − I| over the matrices of `weight`, computed in double precision. Under the tag of
+/// `make_orthogonal`, X has the vectors scaled to length 1.
 double orthogonality_error(const at::Tensor& weight);
 
 } // namespace liestack

@@ -10,10 +10,18 @@ namespace liestack {
 torch::Tensor map_rows(const torch::Tensor& inputs,
                        const std::function<torch::Tensor(const torch::Tensor&)>& map);
 
+/// `stack->forward` of all rows, in pieces and without autograd. Like the functions below, it takes
+/// all the `inputs` that training does.
+torch::Tensor predict(const Stack& stack, const torch::Tensor& inputs);
+
 /// The share of rows whose largest logit is at their label.
 double accuracy(const Stack& classifier, const torch::Tensor& inputs, const torch::Tensor& labels);
 
 /// mean ‖x − x̂‖² over the rows.
 double squared_error(const Stack& autoencoder, const torch::Tensor& inputs);
+
+/// mean ‖y − ŷ‖² over the rows, in the raw units of the `targets`.
+double squared_error(const Stack& regressor, const torch::Tensor& inputs,
+                     const torch::Tensor& targets);
 
 } // namespace liestack

@@ -9,8 +9,8 @@ namespace liestack {
 struct FineTuneOptions {
   FineTuneOptions(TrainOptions train = {}) : train_(std::move(train)) {}
 
-  /// By default Adam at 2e-3 for 15 epochs, in batches of 256. In a layer with a gain, the gain and
-  /// the bias take five times the rate.
+  /// By default Adam, with a rate, a batch and a length that follow the stack and the data. In a
+  /// layer with a gain, the gain and the bias take five times the rate.
   TORCH_ARG(TrainOptions, train);
 
   /// The share of hidden units dropped in each step.
@@ -26,15 +26,21 @@ struct FineTuneOptions {
   /// boundary. The distance is estimated from the gradient, which doubles the cost of a step.
   TORCH_ARG(double, margin) = 0;
 
-  /// The share of rows held out at random, and scored after each epoch.
+  /// The share of rows held out at random, and scored after each epoch. The stack ends with the
+  /// weights of the best epoch.
   TORCH_ARG(double, validation_split) = 0;
 
   /// With false, the stack's weights lose their tags and train freely.
   TORCH_ARG(bool, keep_orthonormal) = true;
 };
 
-/// Trains all of a classifier on `labels`, one integer from 0 per row (Algorithm 2, step 2).
-History fine_tune(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& labels,
+/// Trains all of a classifier or a regressor (Algorithm 2, step 2). A classifier's `targets` are
+/// labels, one integer from 0 per row. A regressor's are `[rows, outputs]`, or `[rows]` for one.
+/// `inputs` are as for `pretrain`.
+///
+/// Unless `lr` is set, the stack never ends with a higher training loss than it came with. After an
+/// error, it holds the weights from the start of that epoch.
+History fine_tune(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
                   const FineTuneOptions& options = {});
 
 /// Trains all of an autoencoder to reconstruct `inputs`: by cross-entropy if it ends in a sigmoid,
@@ -42,9 +48,9 @@ History fine_tune(const Stack& stack, const torch::Tensor& inputs, const torch::
 History fine_tune(const Stack& stack, const torch::Tensor& inputs,
                   const FineTuneOptions& options = {});
 
-/// Trains only the head of a classifier, on the fixed codes; by default at 1e-2 for 5 epochs.
+/// Trains only the head of a classifier or a regressor, on the fixed codes.
 /// `input_dropout` and `margin`, which concern the inputs, do not apply.
-History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& labels,
+History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
                    const FineTuneOptions& options = {});
 
 } // namespace liestack

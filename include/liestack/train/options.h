@@ -29,7 +29,7 @@ struct Progress {
   double loss = 0;
 
   /// At the end of an epoch, if rows were held out: their accuracy for a classifier, their squared
-  /// error per row for an autoencoder.
+  /// error per row for an autoencoder or a regressor.
   std::optional<double> validation;
 
   /// A callback sets this to end training now, after a checkpoint.
@@ -73,13 +73,13 @@ struct TrainOptions {
   TORCH_ARG(std::optional<int64_t>, batch_size);
   TORCH_ARG(std::optional<OptimizerKind>, optimizer);
 
-  /// The first step's rate. It is required when `optimizer` differs from the model's own.
+  /// The first step's rate. It is required when `optimizer` is SGD or Adam and not the model's own.
   TORCH_ARG(std::optional<double>, lr);
 
   /// SGD's momentum, or Adam's β₁.
   TORCH_ARG(std::optional<double>, momentum);
 
-  /// For untagged matrices only.
+  /// For matrices that are not orthonormal. Under L-BFGS, the loss gains ½·weight_decay·‖W‖².
   TORCH_ARG(std::optional<double>, weight_decay);
 
   /// The rate falls linearly to this share of `lr`; 1 keeps it constant.
@@ -90,6 +90,14 @@ struct TrainOptions {
 
   /// Ends a layer once an epoch's mean loss is at most this.
   TORCH_ARG(std::optional<double>, loss_threshold);
+
+  /// How much each row counts: `[rows]`, and not negative. Weight 2 is the same as a repeated row.
+  TORCH_ARG(torch::Tensor, row_weights);
+
+  /// The most bytes to keep of a layer's codes, of the data on a device, or of L-BFGS's history.
+  /// Codes and data that do not fit are made anew for each batch. By default it is 256 MiB for a
+  /// model on the CPU, and 4 GiB on another device.
+  TORCH_ARG(std::optional<int64_t>, memory_budget);
 
   /// Decides the order of rows, dropout, sampled states and the validation split.
   TORCH_ARG(uint64_t, seed) = 0;

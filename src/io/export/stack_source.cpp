@@ -12,6 +12,17 @@ namespace {
 std::string source_of(const Dense& layer, const std::string& prefix) {
   std::string source;
   const auto assign = [&](const std::string& value) { source += fmt::format("  x = {}\n", value); };
+  if (layer->categories > 0) {
+    source += fmt::format("  hot = x.unsqueeze(-1) == torch.arange({}, device=x.device)\n",
+                          layer->categories);
+    source += detail::requirement("bool(hot.any(-1).all())", "each state",
+                                  fmt::format("a whole number from 0 to {}", layer->categories - 1),
+                                  "float(x[~hot.any(-1)][0])");
+    assign(fmt::format("hot.flatten(-2).type_as(self.{}_weight)", prefix));
+  }
+  if (layer->input_scaling.defined()) {
+    assign(fmt::format("(x - self.{0}_input_scaling[0]) / self.{0}_input_scaling[1]", prefix));
+  }
   const Activation inverted = layer->input_activation;
   if (inverted == Activation::Sigmoid || inverted == Activation::Tanh) {
     const double margin = detail::epsilon(layer->weight.scalar_type()); // As in `deactivate`.
@@ -36,6 +47,10 @@ std::string source_of(const Dense& layer, const std::string& prefix) {
   }
   if (layer->activation != Activation::Identity) {
     assign(fmt::format("torch.{}(x)", name_of(layer->activation)));
+  }
+  if (layer->output_scaling.defined()) {
+    assign(fmt::format("torch.addcmul(self.{0}_output_scaling[0], x, self.{0}_output_scaling[1])",
+                       prefix));
   }
   return source;
 }

@@ -47,7 +47,8 @@ at::Tensor Factor::read() const {
   const Constraint& constraint = variable_.constraint;
   at::Tensor x = arranged(variable_.value.detach()).clone();
   if (constraint && !drifts_at_most(x, rounding_drift(x.scalar_type()), constraint.has_lengths)) {
-    check_near_manifold(x, in_words(variable_.value, place_in_words(variable_.group, variable_.index)),
+    check_near_manifold(x,
+                        in_words(variable_.value, place_in_words(variable_.group, variable_.index)),
                         constraint.has_lengths);
     x = nearest_point(x, constraint.has_lengths).contiguous();
     if (x.dtype() == variable_.value.dtype()) { // Half precision would only round it again.

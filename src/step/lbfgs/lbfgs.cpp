@@ -48,9 +48,9 @@ void check(const LbfgsSettings& settings) {
 int64_t layout_of(const std::vector<Weight>& variables) {
   uint32_t sum = 0;
   for (const Weight& variable : variables) {
-    sum = checksum(c10::str(variable.value.sizes(), variable.value.is_complex(),
-                            text_of(variable.constraint)),
-                   sum);
+    sum = checksum(
+        c10::str(variable.value.sizes(), variable.value.is_complex(), text_of(variable.constraint)),
+        sum);
   }
   return sum;
 }
@@ -72,22 +72,23 @@ class Lbfgs::Descent {
  public:
   Descent(Lbfgs& owner, const std::vector<Weight>& variables, const LbfgsSettings& settings,
           const std::function<at::Tensor()>& closure)
-      : status_(owner.status_), records_(owner.records_), pairs_(owner.pairs_),
-        settings_(settings), closure_(closure), manifold_(variables, owner.backends_),
-        point_(manifold_.start()) {}
+      : status_(owner.status_), records_(owner.records_), pairs_(owner.pairs_), settings_(settings),
+        closure_(closure), manifold_(variables, owner.backends_), point_(manifold_.start()) {}
 
   at::Tensor run() {
     const int64_t earlier_evaluations = status_.evaluations;
     at::Tensor first_loss = evaluate(point_);
     if (!point_.is_finite()) {
-      fail<NonFiniteGradientError>("the loss (", point_.loss, ") or its gradient is NaN or Inf "
+      fail<NonFiniteGradientError>("the loss (", point_.loss,
+                                   ") or its gradient is NaN or Inf "
                                    "where L-BFGS starts. Nothing was changed");
     }
     if (point_.loss != status_.loss) { // Another batch, or the user has moved the parameters.
       records_ = {};
     }
     pairs_.fit(point_.gradient, settings_.history_size);
-    const int64_t budget = settings_.max_eval.value_or(settings_.max_iter + (settings_.max_iter / 4));
+    const int64_t budget =
+        settings_.max_eval.value_or(settings_.max_iter + (settings_.max_iter / 4));
     std::optional<LBFGSStop> stop = arrive();
     for (int64_t iteration = 0; !stop && iteration < settings_.max_iter; ++iteration) {
       // As in torch, a step takes one iteration whatever max_eval says.
@@ -139,8 +140,11 @@ class Lbfgs::Descent {
       return {steepest, settings_.lr * kLargestTurn / manifold_.reach_of(steepest)};
     }
     const at::Tensor newton = manifold_.project(
-        point_, pairs_.direction(point_.gradient, manifold_.preconditioner(point_, pairs_.newest())));
-    return {newton, std::min(settings_.lr, kLargestTurn / manifold_.turn_of(newton, kLargestTurn / settings_.lr))};
+        point_,
+        pairs_.direction(point_.gradient, manifold_.preconditioner(point_, pairs_.newest())));
+    return {newton,
+            std::min(settings_.lr,
+                     kLargestTurn / manifold_.turn_of(newton, kLargestTurn / settings_.lr))};
   }
 
   std::optional<LBFGSStop> iterate(int64_t evaluations_left) {

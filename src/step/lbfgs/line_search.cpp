@@ -25,12 +25,13 @@ double cubic_minimum(const Trial& a, const Trial& b) {
 
 double time_between(const Trial& near, const Trial& far, double rounding) {
   const double width = far.time - near.time;
-  const double guess = std::abs(far.loss - near.loss) <= rounding ? secant(near, far)
-                                                                  : cubic_minimum(near, far);
+  const double guess =
+      std::abs(far.loss - near.loss) <= rounding ? secant(near, far) : cubic_minimum(near, far);
   if (std::isnan(guess)) {
     return near.time + (width / 4);
   }
-  return std::clamp(guess, near.time + (width / (near.time == 0 ? 100 : 10)), far.time - (width / 10));
+  return std::clamp(guess, near.time + (width / (near.time == 0 ? 100 : 10)),
+                    far.time - (width / 10));
 }
 
 double time_beyond(const Trial& start, const Trial& near) {
@@ -52,8 +53,8 @@ std::optional<Trial> search_line(const std::function<Trial(double time)>& try_at
     const bool is_lower = trial.loss < start.loss - rounding &&
                           trial.loss <= start.loss + (kDecrease * time * start.slope) &&
                           trial.loss <= near.loss + rounding;
-    const bool seems_lower = std::abs(trial.loss - start.loss) <= rounding &&
-                             trial.slope <= -kCurvature * start.slope;
+    const bool seems_lower =
+        std::abs(trial.loss - start.loss) <= rounding && trial.slope <= -kCurvature * start.slope;
     const bool is_steep = trial.slope < kCurvature * start.slope;
     if (is_steep ? is_lower && (far || left == 0) : is_lower || seems_lower) {
       return trial;

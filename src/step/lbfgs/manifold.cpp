@@ -12,14 +12,16 @@ namespace {
 
 // The Schatten norm of order 16, which is at most n^(1/16) times the spectral one.
 double spectral_bound(const at::Tensor& matrices, double frobenius) {
-  at::Tensor power = matrices.mH().bmm(matrices).div_(frobenius * frobenius).to(double_type(matrices));
+  at::Tensor power =
+      matrices.mH().bmm(matrices).div_(frobenius * frobenius).to(double_type(matrices));
   power = power.bmm(power);
   const at::Tensor norms = at::linalg_vector_norm(power.bmm(power), 2, at::IntArrayRef{1, 2});
   return frobenius * std::pow(norms.max().item<double>(), 1.0 / 8);
 }
 
 double length_of(const at::Tensor& vector) {
-  return at::linalg_vector_norm(as_real(vector), 2, std::nullopt, false, at::kDouble).item<double>();
+  return at::linalg_vector_norm(as_real(vector), 2, std::nullopt, false, at::kDouble)
+      .item<double>();
 }
 
 } // namespace

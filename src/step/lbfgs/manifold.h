@@ -41,7 +41,8 @@ class Manifold {
 
   /// The others are for use inside an `ExactScope`.
   [[nodiscard]] at::Tensor project(const Point& point, const at::Tensor& vector) const;
-  [[nodiscard]] Preconditioner preconditioner(const Point& point, const CurvaturePair& newest) const;
+  [[nodiscard]] Preconditioner preconditioner(const Point& point,
+                                              const CurvaturePair& newest) const;
 
   /// A bound on the angle by which `tangent` turns any orthonormal weight. It is tight only if it
   /// is above `of_interest`.

@@ -124,8 +124,9 @@ at::Tensor CurvaturePairs::direction(const at::Tensor& gradient,
   // With its largest entry at 1, the change has a square that neither overflows nor vanishes.
   const at::Tensor largest = newest().change.abs().max();
   const at::Tensor change = newest().change.div(largest);
-  const double scale = product(order_.back(), order_.back()) /
-                       (std::pow(largest.item<double>(), 2) * inner_product(change, precondition(change)));
+  const double scale =
+      product(order_.back(), order_.back()) /
+      (std::pow(largest.item<double>(), 2) * inner_product(change, precondition(change)));
   const at::Tensor start = precondition(combined(gradient, changes_, a, 1)).mul_(scale);
   const std::vector<double> b = times(changes_, start);
   for (int64_t i = 0; i < size(); ++i) {

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "liestack/nn/dense.h"
+#include "train/selection.h"
+#include "train/sparse_rows.h"
+
+#include <optional>
+
+namespace liestack::detail {
+
+/// Data, as batches in a model's type and on its device. It is the user's own tensor, of any real
+/// type and layout, behind any maps, and is never copied whole unless `kept` asks for that.
+class Rows {
+ public:
+  using Map = std::function<at::Tensor(const at::Tensor&)>;
+
+  /// All dimensions but the first are flattened.
+  Rows(const at::Tensor& source, const at::TensorOptions& options);
+
+  /// The user's `inputs` for the `first` layer. It checks their shape and type, but no value.
+  static Rows for_layer(const at::Tensor& inputs, const Dense& first);
+
+  [[nodiscard]] int64_t size() const { return source_.size(0); }
+  [[nodiscard]] int64_t width() const { return width_; }
+  [[nodiscard]] const at::TensorOptions& options() const { return options_; }
+
+  /// Where `batch` takes its indices without moving them.
+  [[nodiscard]] at::Device home() const { return source_.device(); }
+
+  /// The stored entries, if the rows are sparse and not mapped.
+  [[nodiscard]] const SparseRows* sparse() const {
+    return sparse_ && maps_.empty() ? &*sparse_ : nullptr;
+  }
+
+  [[nodiscard]] at::Tensor batch(const at::Tensor& indices) const;
+
+  /// The rows [begin, end), without a copy where the source has them as they are wanted.
+  [[nodiscard]] at::Tensor slice(int64_t begin, int64_t end) const;
+
+  /// How many rows to take at a time in a pass over all.
+  [[nodiscard]] int64_t piece_rows() const;
+
+  /// Rows that stand for those of `selection`: all of them, up to `most_entries`.
+  [[nodiscard]] at::Tensor sample(const Selection& selection,
+                                  int64_t most_entries = int64_t{1} << 24) const;
+
+  /// `map` of each batch, which is `width` wide. Nothing is computed yet.
+  [[nodiscard]] Rows mapped(Map map, int64_t width) const;
+
+  /// `map` of all rows, without autograd.
+  [[nodiscard]] at::Tensor all(const Map& map = nullptr) const;
+
+  /// The same rows, mapped once and on the model's device, if that takes at most `budget` bytes.
+  [[nodiscard]] Rows kept(int64_t budget) const;
+
+ private:
+  [[nodiscard]] at::Tensor finished(at::Tensor rows) const;
+
+  at::Tensor source_;
+  std::optional<SparseRows> sparse_;
+  at::TensorOptions options_;
+  std::vector<Map> maps_;
+  int64_t width_, widest_;
+};
+
+/// `map` of pieces of `count` rows in all, each given as [begin, end), joined without autograd.
+at::Tensor join_pieces(int64_t count, int64_t rows_each,
+                       const std::function<at::Tensor(int64_t begin, int64_t end)>& map);
+
+} // namespace liestack::detail
