@@ -28,7 +28,7 @@ liestack_add_folder(stiefel constraint.cpp drift_watch.cpp geodesic.cpp geometry
   long_geodesic.cpp low_rank.cpp matrices.cpp polar.cpp series.cpp square_geodesic.cpp tag.cpp
   tag_storage.cpp tagging.cpp tall_geodesic.cpp)
 liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp lost_tags.cpp
-  refusals.cpp rmsprop_rule.cpp rule.cpp sgd_rule.cpp step.cpp)
+  refusals.cpp rmsprop_rule.cpp roster.cpp rule.cpp sgd_rule.cpp step.cpp)
 liestack_add_folder(step/lbfgs factor.cpp lbfgs.cpp line_search.cpp manifold.cpp pairs.cpp)
 liestack_add_folder(optim lbfgs.cpp stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp layer_weights.cpp

@@ -79,12 +79,6 @@ void check_settings(const Settings& settings, const Dataset& data) {
               settings.method.name, " has sigmoid units, but the recipe has ", settings.activation);
   TORCH_CHECK(settings.labels <= data.train.size(), "--labels ", settings.labels,
               " is more than the ", data.train.size(), " training images");
-  int64_t inputs = data.train.images.size(1);
-  for (const int64_t width : settings.layers) {
-    TORCH_CHECK(width <= inputs || !settings.is_orthonormal(), "--layers has a layer of ", width,
-                " on ", inputs, " inputs, but a Lie layer cannot be wider than its input");
-    inputs = width;
-  }
 }
 
 Layers make_layers(const Settings& settings, const at::Tensor& images, bool linear_code) {

@@ -3,6 +3,7 @@
 #include "backend/products.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 namespace liestack::detail {
@@ -11,16 +12,10 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-// Autograd looks for inputs in tensors and lists of them, but not in a struct.
-struct Formula {
-  const at::Tensor& value;
-  const std::vector<OuterProduct>& products;
-  const std::vector<KnownGradient>& others;
-};
-
-struct ClosedForm : torch::autograd::Function<ClosedForm> {
+struct KnownBackward : torch::autograd::Function<KnownBackward> {
+  // Autograd looks for inputs in tensors and lists of them, but not in a struct.
   static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/,
-                            const Formula& formula) {
+                            const ClosedForm& formula) {
     variable_list saved;
     std::vector<double> scales;
     for (const OuterProduct& product : formula.products) {
@@ -56,14 +51,31 @@ struct ClosedForm : torch::autograd::Function<ClosedForm> {
 
 } // namespace
 
-at::Tensor with_gradients(const at::Tensor& value, const at::Tensor& weight,
-                          const std::vector<OuterProduct>& products,
-                          const std::vector<KnownGradient>& others) {
+void add_outer_products(const at::Tensor& out, double keep, double factor,
+                        const std::vector<OuterProduct>& products) {
+  // With so few rows, a pass over `out` costs more than joining the factors does.
+  constexpr int64_t kFewRows = 64;
+  if (products.size() > 1 && products.front().left.size(0) <= kFewRows) {
+    std::vector<at::Tensor> lefts;
+    std::vector<at::Tensor> rights;
+    for (const auto& [scale, left, right] : products) {
+      lefts.push_back(left * scale);
+      rights.push_back(right);
+    }
+    add_product(out, keep, factor, at::cat(lefts).t(), at::cat(rights));
+    return;
+  }
+  for (const auto& [scale, left, right] : products) {
+    add_product(out, std::exchange(keep, 1), factor * scale, left.t(), right);
+  }
+}
+
+at::Tensor ClosedForm::as_loss() const {
   variable_list inputs{weight};
   for (const KnownGradient& other : others) {
     inputs.push_back(other.of);
   }
-  return ClosedForm::apply(at::TensorList(inputs), Formula{value, products, others});
+  return KnownBackward::apply(at::TensorList(inputs), *this);
 }
 
 } // namespace liestack::detail

@@ -17,10 +17,18 @@ struct KnownGradient {
   at::Tensor of, gradient;
 };
 
-/// Returns `value` as a loss whose `backward()` gives `weight` the sum of `products`, and the
-/// `others` their gradients. The products are multiplied out only then.
-at::Tensor with_gradients(const at::Tensor& value, const at::Tensor& weight,
-                          const std::vector<OuterProduct>& products,
-                          const std::vector<KnownGradient>& others);
+/// A loss whose gradient for `weight` is the sum of `products`, and is known for the `others`.
+struct ClosedForm {
+  at::Tensor value, weight;
+  std::vector<OuterProduct> products;
+  std::vector<KnownGradient> others = {};
+
+  /// `value` as a loss whose `backward()` gives those gradients, and only then multiplies them out.
+  [[nodiscard]] at::Tensor as_loss() const;
+};
+
+/// out = keep · out + factor · Σ products, outside autograd.
+void add_outer_products(const at::Tensor& out, double keep, double factor,
+                        const std::vector<OuterProduct>& products);
 
 } // namespace liestack::detail

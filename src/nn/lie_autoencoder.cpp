@@ -22,9 +22,6 @@ LieAutoencoderImpl::LieAutoencoderImpl(const LieAutoencoderOptions& options)
 
 void LieAutoencoderImpl::reset() {
   detail::check_widths(name(), options.inputs(), options.hidden());
-  TORCH_CHECK(options.hidden() <= options.inputs(),
-              "a Lie layer cannot be wider than its input: ", "hidden must be at most ",
-              options.inputs(), ", got ", options.hidden());
   weight =
       register_parameter("weight", detail::random_orthonormal(options.hidden(), options.inputs()));
   centre = register_buffer("centre", torch::zeros({options.inputs()}));
@@ -79,6 +76,9 @@ ResidualGradient LieAutoencoderImpl::residuals(const torch::Tensor& batch,
   const torch::Tensor x = centred(batch);
   const torch::Tensor codes = detail::matrix_product(x, weight.t());
   const torch::Tensor errors = detail::add_product(x, -1, 1, codes, weight);
+  if (options.hidden() >= options.inputs()) { // Then XXᵀ = I, and all else is rounding.
+    errors.zero_();
+  }
   const torch::Tensor lengths = errors.norm(2, 1, true);
   // An error no longer than rounding has no direction, and contributes nothing.
   const double rounding = 16 * detail::epsilon(at::toOpMathType(x.scalar_type()));
@@ -95,13 +95,14 @@ torch::Tensor LieAutoencoderImpl::objective(const torch::Tensor& batch, const No
   if (batch.requires_grad()) {
     input_gradient.push_back({batch, -directions / input_scaling[1]});
   }
-  return detail::with_gradients(loss, weight, {{1, codes, directions}}, input_gradient); // eq. 12
+  return detail::ClosedForm{loss, weight, {{1, codes, directions}}, input_gradient}
+      .as_loss(); // eq. 12
 }
 
 PieceFunction LieAutoencoderImpl::true_objective(const SumOverPieces& /*sum*/) const {
   return [this](const torch::Tensor& rows, const torch::Tensor& shares) {
     const auto [loss, codes, directions] = residuals(rows, shares);
-    return detail::with_gradients(loss, weight, {{1, codes, directions}}, {});
+    return detail::ClosedForm{loss, weight, {{1, codes, directions}}}.as_loss();
   };
 }
 
@@ -144,7 +145,10 @@ Schedule LieAutoencoderImpl::schedule(const torch::Tensor& inputs) const {
   const torch::Tensor x = to_scaled(inputs, input_scaling);
   const torch::Tensor squares = x.var(0, /*unbiased=*/false) + (x.mean(0) - centre).square();
   const double length = std::sqrt(squares.sum().item<double>());
-  return {.lr = length > 0 ? 2 / length : 0, .batch_size = 256, .epochs = 3, .least_steps = 400};
+  return {.lr = length > 0 ? 2 / length : 0,
+          .batch_size = 256,
+          .epochs = 3,
+          .least_steps = options.hidden() < options.inputs() ? 400 : 0};
 }
 
 Dense LieAutoencoderImpl::encoder() const {

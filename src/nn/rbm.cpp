@@ -4,6 +4,7 @@
 #include "nn/initialize.h"
 #include "nn/rbm_rules.h"
 #include "nn/scalings.h"
+#include "support/interrupt.h"
 
 #include <torch/utils.h>
 
@@ -138,6 +139,7 @@ torch::Tensor RBMImpl::gibbs(const torch::Tensor& visible, int64_t steps,
   const torch::NoGradGuard no_grad;
   torch::Tensor states = detail::visible_rows(*this, visible);
   for (int64_t step = 0; step < steps; ++step) {
+    detail::allow_interrupt();
     const torch::Tensor hidden = detail::upward(*this, states, noise.fork(2 * step)).state;
     states = detail::downward(*this, hidden, noise.fork((2 * step) + 1)).state;
   }
@@ -175,21 +177,7 @@ ReconstructionErrors RBMImpl::reconstruction_errors(const torch::Tensor& batch) 
 }
 
 torch::Tensor RBMImpl::objective(const torch::Tensor& batch, const Noise& noise) {
-  const auto [value, products, visible_gradient, hidden_gradient] = [&] {
-    const torch::NoGradGuard no_grad;
-    const torch::Tensor x = detail::visible_rows(*this, batch.detach());
-    const torch::Tensor data = options.binarize() ? noise.fork(-2).uniform_like(x).lt_(x) : x;
-    switch (options.rule()) {
-    case RBMRule::REBA:
-      return detail::reba(*this, data, noise);
-    case RBMRule::PCD:
-      return detail::persistent_divergence(*this, data, noise);
-    default:
-      return detail::contrastive_divergence(*this, data, noise);
-    }
-  }();
-  return detail::with_gradients(value, weight, products,
-                                {{visible_bias, visible_gradient}, {hidden_bias, hidden_gradient}});
+  return detail::rule_of(*this, batch, noise).as_loss();
 }
 
 bool RBMImpl::awaits_scaling() const {

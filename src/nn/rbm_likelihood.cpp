@@ -2,8 +2,11 @@
 
 #include "backend/products.h"
 #include "nn/checks.h"
+#include "nn/pseudo_likelihood.h"
 #include "nn/rbm_kernels.h"
 #include "nn/rbm_units.h"
+#include "support/checksum.h"
+#include "support/interrupt.h"
 
 #include <torch/utils.h>
 
@@ -51,6 +54,7 @@ double enumerate(const Half& own, const Half& other) {
   const torch::Tensor places = torch::pow(own.states(), torch::arange(own.units(), integers));
   torch::Tensor total = torch::full({}, -HUGE_VAL, own.weight.options());
   for (int64_t begin = 0; begin < count; begin += piece) {
+    detail::allow_interrupt();
     const torch::Tensor numbers =
         torch::arange(begin, std::min<int64_t>(count, begin + piece), integers);
     const torch::Tensor digits = numbers.unsqueeze(1).div(places, "trunc").remainder(own.states());
@@ -93,6 +97,31 @@ torch::Tensor log_conditional(const torch::Tensor& states, const torch::Tensor& 
   return (torch::stack(logits, 1).log_softmax(1) * states.gather(1, columns)).sum(1);
 }
 
+torch::Tensor discrete_rows(const RBM& rbm, const torch::Tensor& visible) {
+  detail::check_stochastic(rbm->options, "the pseudo-likelihood");
+  TORCH_CHECK(rbm->options.visible_units() != Units::Gaussian,
+              "the pseudo-likelihood needs Bernoulli or categorical visible units");
+  return detail::visible_rows(*rbm, visible);
+}
+
+// With the unit of each row picked by its number in [0, 1) among the `draws`.
+torch::Tensor pseudo_log_likelihood_at(const RBM& rbm, const torch::Tensor& states,
+                                       const torch::Tensor& draws) {
+  const auto [own, other] = halves_of(rbm, rbm->weight.scalar_type());
+  const torch::Tensor unit = (draws * own.units()).to(torch::kLong);
+  if (own.side.categories > 0) {
+    return own.units() * log_conditional(states, unit, own, other);
+  }
+  const torch::Tensor change = 1 - 2 * states.gather(1, unit);
+  const torch::Tensor input = detail::training_linear(states, own.weight, other.bias);
+  const torch::Tensor flipped =
+      input.addcmul(other.weight.index_select(0, unit.squeeze(1)), change);
+  const torch::Tensor rise = detail::log_normalizer(other.side, input) -
+                             detail::log_normalizer(other.side, flipped) -
+                             change.squeeze(1) * own.bias.index_select(0, unit.squeeze(1));
+  return own.units() * torch::log_sigmoid(rise);
+}
+
 void check_normalizable(const RBM& rbm) {
   if (rbm->options.visible_units() == Units::Gaussian &&
       rbm->options.hidden_units() == Units::Gaussian) {
@@ -116,21 +145,27 @@ torch::Tensor free_energy(const RBM& rbm, const torch::Tensor& visible) {
 
 torch::Tensor pseudo_log_likelihood(const RBM& rbm, const torch::Tensor& visible,
                                     const Noise& noise) {
-  detail::check_stochastic(rbm->options, "the pseudo-likelihood");
-  const auto [own, other] = halves_of(rbm, rbm->weight.scalar_type());
-  TORCH_CHECK(own.states() > 0,
-              "the pseudo-likelihood needs Bernoulli or categorical visible units");
-  const torch::Tensor states = detail::visible_rows(*rbm, visible);
+  const torch::Tensor states = discrete_rows(rbm, visible);
   TORCH_CHECK((states.eq(0) | states.eq(1)).all().item<bool>(),
               "the pseudo-likelihood needs rows of zeros and ones: binarise the data");
-  const torch::Tensor draws = noise.uniform_like(states.slice(1, 0, 1).to(torch::kDouble));
-  const torch::Tensor unit = (draws * own.units()).to(torch::kLong);
-  if (own.side.categories > 0) {
-    return own.units() * log_conditional(states, unit, own, other);
+  return pseudo_log_likelihood_at(rbm, states,
+                                  noise.uniform_like(states.slice(1, 0, 1).to(torch::kDouble)));
+}
+
+torch::Tensor detail::pseudo_log_likelihood_by_content(const RBM& rbm, const torch::Tensor& visible,
+                                                       uint64_t seed) {
+  const torch::Tensor states = discrete_rows(rbm, visible);
+  const torch::Tensor rows =
+      visible.detach().to(torch::kCPU, torch::kFloat).add(0).contiguous(); // No −0.
+  const torch::Tensor draws = torch::empty({rows.size(0), 1}, torch::kDouble);
+  const size_t size = rows.size(1) * sizeof(float);
+  for (int64_t i = 0; i < rows.size(0); ++i) {
+    // The checksum is linear, and a product by a large odd number spreads it.
+    const uint64_t sum =
+        checksum(bytes_in(rows).substr(i * size, size), static_cast<uint32_t>(seed));
+    draws.data_ptr<double>()[i] = static_cast<double>((sum * 0x9e3779b97f4a7c15U) >> 11U) * 0x1p-53;
   }
-  const torch::Tensor flipped = states.scatter(1, unit, 1 - states.gather(1, unit));
-  return own.units() * torch::log_sigmoid(marginal_energy(flipped, own, other) -
-                                          marginal_energy(states, own, other));
+  return pseudo_log_likelihood_at(rbm, states, draws.to(states.device()));
 }
 
 double exact_log_partition(const RBM& rbm) {
@@ -171,6 +206,7 @@ Estimate estimate_log_partition(const RBM& rbm, const AISOptions& options) {
   torch::Tensor hidden = torch::zeros({options.chains(), weight.size(0)}, weight.options());
   const double rise = 1 / static_cast<double>(options.steps());
   for (int64_t step = 0; step < options.steps(); ++step) {
+    detail::allow_interrupt();
     const double beta = static_cast<double>(step) * rise;
     const torch::Tensor visible =
         detail::fire(visible_units, detail::matrix_product(hidden.mul_(beta), weight),

@@ -3,11 +3,20 @@
 #include "backend/products.h"
 #include "nn/rbm_kernels.h"
 
+#include <numbers>
+
 namespace liestack::detail {
 namespace {
 
 // How fast the centring offsets follow the chains.
 constexpr double kOffsetRate = 0.01;
+
+/// The value to report, and the gradients as batch means.
+struct RBMGradient {
+  at::Tensor value;
+  std::vector<OuterProduct> weight;
+  at::Tensor visible_bias, hidden_bias;
+};
 
 double share_of_row(const at::Tensor& rows) {
   return 1 / static_cast<double>(rows.size(0));
@@ -18,8 +27,13 @@ std::pair<Activity, at::Tensor> upward_with_energy(const RBMImpl& rbm, const at:
                                                    const std::optional<Noise>& noise) {
   const Side units = hidden_side(rbm.options);
   const at::Tensor input = matrix_product(visible, rbm.weight.t());
-  const at::Tensor energy = own_energy(rbm.options.visible_units(), visible, rbm.visible_bias) -
-                            log_normalizer(units, input + rbm.hidden_bias);
+  const at::Tensor total = input + rbm.hidden_bias;
+  const at::Tensor summed_out =
+      units.units == Units::Bernoulli
+          ? softplus_gain(total, 0, 1).add_(std::numbers::ln2 * static_cast<double>(total.size(1)))
+          : log_normalizer(units, total);
+  const at::Tensor energy =
+      own_energy(rbm.options.visible_units(), visible, rbm.visible_bias).sub_(summed_out);
   return {fire(units, input, rbm.hidden_bias, noise), energy.mean()};
 }
 
@@ -31,29 +45,6 @@ void centre(RBMGradient& gradient, const at::Tensor& mu, const at::Tensor& lambd
     gradient.visible_bias.addmv_(x.t(), y.mv(lambda), 1, -scale);
     gradient.hidden_bias.addmv_(y.t(), x.mv(mu), 1, -scale);
   }
-}
-
-} // namespace
-
-Chain run_chain(const RBMImpl& rbm, const at::Tensor& batch, States states, const Noise& noise,
-                bool keep_all) {
-  const int64_t k = rbm.options.k();
-  const auto noise_if = [&](bool sampled, int64_t half_step) {
-    return sampled ? std::optional(noise.fork(half_step)) : std::nullopt;
-  };
-  Chain chain{{{batch, batch}}, {upward(rbm, batch, noise_if(states != States::MeanField, 0))}};
-  for (int64_t p = 1; p <= k; ++p) {
-    Activity x =
-        downward(rbm, chain.y.back().state, noise_if(states == States::Sampled, (2 * p) - 1));
-    Activity y = upward(rbm, x.state, noise_if(states != States::MeanField && p < k, 2 * p));
-    if (!keep_all && p > 2) {
-      chain.x.pop_back();
-      chain.y.pop_back();
-    }
-    chain.x.push_back(std::move(x));
-    chain.y.push_back(std::move(y));
-  }
-  return chain;
 }
 
 // Eq. 4: x(k)ᵀy(k) − x(0)ᵀy(0).
@@ -118,6 +109,44 @@ RBMGradient persistent_divergence(RBMImpl& rbm, const at::Tensor& batch, const N
     centre(gradient, rbm.visible_offset, rbm.hidden_offset);
   }
   return gradient;
+}
+
+} // namespace
+
+Chain run_chain(const RBMImpl& rbm, const at::Tensor& batch, States states, const Noise& noise,
+                bool keep_all) {
+  const int64_t k = rbm.options.k();
+  const auto noise_if = [&](bool sampled, int64_t half_step) {
+    return sampled ? std::optional(noise.fork(half_step)) : std::nullopt;
+  };
+  Chain chain{{{batch, batch}}, {upward(rbm, batch, noise_if(states != States::MeanField, 0))}};
+  for (int64_t p = 1; p <= k; ++p) {
+    Activity x =
+        downward(rbm, chain.y.back().state, noise_if(states == States::Sampled, (2 * p) - 1));
+    Activity y = upward(rbm, x.state, noise_if(states != States::MeanField && p < k, 2 * p));
+    if (!keep_all && p > 2) {
+      chain.x.pop_back();
+      chain.y.pop_back();
+    }
+    chain.x.push_back(std::move(x));
+    chain.y.push_back(std::move(y));
+  }
+  return chain;
+}
+
+ClosedForm rule_of(RBMImpl& rbm, const at::Tensor& batch, const Noise& noise) {
+  const c10::NoGradGuard no_grad;
+  const at::Tensor x = visible_rows(rbm, batch.detach());
+  const at::Tensor data = rbm.options.binarize() ? noise.fork(-2).uniform_like(x).lt_(x) : x;
+  const RBMRule rule = rbm.options.rule();
+  auto [value, products, visible_gradient, hidden_gradient] =
+      rule == RBMRule::REBA  ? reba(rbm, data, noise)
+      : rule == RBMRule::PCD ? persistent_divergence(rbm, data, noise)
+                             : contrastive_divergence(rbm, data, noise);
+  return {value,
+          rbm.weight,
+          std::move(products),
+          {{rbm.visible_bias, visible_gradient}, {rbm.hidden_bias, hidden_gradient}}};
 }
 
 } // namespace liestack::detail

@@ -89,6 +89,13 @@ void fit_scaling(const at::Tensor& scaling, const Columns& columns, Scale scale)
     range = range.masked_fill(shares, high - low);
     spread = at::where(shares, spread.maximum(range / kWidestRange), spread);
   }
+  // Data that was prepared for these units, such as probabilities, stays as it is.
+  const double low = scale == Scale::SignedInterval ? -1 : 0;
+  const at::Tensor is_prepared =
+      (least >= low) & (columns.most <= 1) & ((range >= (1 - low) / 4) | (range == 0));
+  if (scale != Scale::Standard && is_prepared.all().item<bool>()) {
+    return;
+  }
   // Squares may have left the range of their type.
   spread = at::where(spread.isfinite() & (spread > 0), spread, range / 4);
   at::Tensor unit = scale == Scale::Standard         ? spread

@@ -26,7 +26,7 @@ inline at::Tensor to_hand_on(const at::Tensor& scaling, bool awaits) {
 /// Rows that reach both ends of each column, of the type and on the device of `like`.
 at::Tensor ends_of(const Columns& columns, const at::Tensor& like);
 
-/// Writes to `scaling` the one that gives `columns` that `scale`.
+/// Turns the identity `scaling` into one that gives `columns` that `scale`.
 void fit_scaling(const at::Tensor& scaling, const Columns& columns, Scale scale);
 
 /// `raw`, scaled, for units that take only [low, high]. Without a scaling, values outside that are

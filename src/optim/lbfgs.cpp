@@ -21,8 +21,7 @@ Options& only_options(detail::Groups& groups) {
 std::vector<detail::Weight> variables_in(const detail::Groups& groups) {
   std::vector<detail::Weight> variables;
   detail::for_each_parameter(groups, [&](const at::Tensor& parameter, size_t group, size_t index) {
-    variables.push_back(
-        {parameter, {}, detail::constraint_of(parameter), nullptr, {}, 0, {}, group, index});
+    variables.push_back(detail::variable_of(parameter, group, index));
   });
   return variables;
 }

@@ -2,22 +2,14 @@
 
 #include "liestack/optim/stiefel_optimizer.h"
 #include "optim/adapters.h"
-#include "step/step.h"
+#include "step/roster.h"
 #include "stiefel/tag_storage.h"
 
 namespace liestack::detail {
 
 /// What a Stiefel optimizer keeps beside torch's groups and state.
-struct OptimizerMemory {
-  Workspace workspace;
+struct OptimizerMemory : StepMemory {
   Masters masters;
-
-  /// The untagged parameters that have taken a step.
-  ska::flat_hash_set<void*> stepped;
-  bool has_stepped = false;
-
-  /// Whether to look for tags that were lost. Our own training knows where its tags are.
-  bool doubts_tags = true;
 };
 
 /// In an optimizer's archive.

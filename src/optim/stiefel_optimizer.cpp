@@ -3,11 +3,8 @@
 #include "optim/memory.h"
 #include "optim/saved_state.h"
 #include "optim/untagged.h"
-#include "step/lost_tags.h"
 
 #include <ATen/ops/view_as_complex.h>
-
-#include <cmath>
 
 namespace liestack {
 
@@ -78,49 +75,26 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
     names.push_back(rules.back().state_names());
   }
 
-  std::vector<detail::Weight> weights;
+  detail::Roster roster(memory);
   std::vector<std::vector<at::Tensor>> untagged(groups.size());
-  std::vector<detail::Newcomer> newcomers;
-  bool has_tags = false;
   detail::for_each_parameter(groups, [&](const at::Tensor& parameter, size_t group, size_t index) {
-    const detail::Constraint constraint = detail::constraint_of(parameter);
-    has_tags = has_tags || constraint;
-    if (!parameter.grad().defined()) {
-      return;
-    }
-    if (constraint) {
-      TORCH_CHECK(std::isfinite(rules[group].lr), "lr must be finite, got ", rules[group].lr);
-      weights.push_back(
-          {parameter, parameter.grad(), constraint, &rules[group], {}, 0, {}, group, index});
-      fetch_state<Base>(weights.back(), names[group], this->state(), memory.masters);
-      return;
-    }
-    untagged[group].push_back(parameter);
-    if (memory.doubts_tags && memory.stepped.count(parameter.unsafeGetTensorImpl()) == 0) {
-      newcomers.push_back({parameter, group, index});
+    if (detail::Weight* weight = roster.add(parameter, rules[group], group, index)) {
+      fetch_state<Base>(*weight, names[group], this->state(), memory.masters);
+    } else if (parameter.grad().defined()) {
+      untagged[group].push_back(parameter);
     }
   });
-
-  if (!newcomers.empty()) {
-    detail::refuse_lost_tags(newcomers);
-  }
-  detail::Step step(weights, memory.workspace);
-  for (const detail::Newcomer& newcomer : newcomers) {
-    memory.stepped.insert(newcomer.value.unsafeGetTensorImpl());
-  }
-  if (!std::exchange(memory.has_stepped, true) && !has_tags && memory.doubts_tags) {
-    TORCH_WARN(
-        "no parameter of this Stiefel optimizer is tagged, so it works as torch's own. Call "
-        "make_orthogonal or make_orthonormal, or copy_orthonormal_tags after cloning a model");
-  }
-  {
+  const bool lacks_tags = roster.lacks_tags();
+  roster.step([&] {
+    if (lacks_tags) {
+      TORCH_WARN(detail::kNoTagsWarning);
+    }
     const detail::UntaggedParameters<Base> others(groups, std::move(untagged), this->state(),
                                                   memory.masters);
     Base::step();
     others.write_back();
-  }
-  step.take();
-  for (const detail::Weight& weight : weights) {
+  });
+  for (const detail::Weight& weight : roster.weights()) {
     keep_state<Base>(weight, names[weight.group], this->state(), memory.masters);
   }
   return loss;

@@ -2,6 +2,7 @@
 
 #include <torch/nn/module.h>
 
+#include <algorithm>
 #include <map>
 #include <string>
 
@@ -29,7 +30,11 @@ inline void check_fit(const NamedTensors& targets, const NamedTensors& saved,
     TORCH_CHECK(targets.contains(name), source, " has a tensor \"", name,
                 "\" that this model lacks: it belongs to another model");
   }
-  for (const auto& [name, target] : targets) {
+  // A parameter's shape tells the user more than a buffer's.
+  std::vector<std::pair<std::string, at::Tensor>> ordered(targets.begin(), targets.end());
+  std::ranges::stable_partition(ordered,
+                                [](const auto& each) { return each.second.requires_grad(); });
+  for (const auto& [name, target] : ordered) {
     const auto found = saved.find(name);
     TORCH_CHECK(found != saved.end(), source, " has no tensor \"", name,
                 "\": it belongs to another model");

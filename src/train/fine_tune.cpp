@@ -33,17 +33,20 @@ constexpr Schedule kHeadTraining{.optimizer = OptimizerKind::AdamW,
                                  .epochs = 5,
                                  .least_steps = 1000};
 
-// Adam moves each entry by about the rate, and the entries of a narrow layer are larger.
-Schedule fine_tuning_schedule(const Stack& stack) {
+// Adam moves each entry by about the rate, and the entries of a narrow layer are larger. This is
+// the factor on the rate for one with that many inputs.
+double narrowness(int64_t inputs) {
   constexpr double kUsualWidth = 784;
-  constexpr double kNarrowest = 16;
-  double widest = kNarrowest;
-  for (const Dense& layer : stack->layers()) {
-    widest = std::max(widest, static_cast<double>(layer->inputs()));
+  return std::max(1.0, std::sqrt(kUsualWidth / static_cast<double>(inputs)));
+}
+
+// That of the widest layer, which is the default for all that are orthonormal.
+double narrowness(std::span<const Dense> layers) {
+  int64_t widest = 16;
+  for (const Dense& layer : layers) {
+    widest = std::max(widest, layer->inputs());
   }
-  Schedule schedule = kFineTuning;
-  schedule.lr *= std::max(1.0, std::sqrt(kUsualWidth / widest));
-  return schedule;
+  return narrowness(widest);
 }
 
 void check_options(const Stack& stack, const FineTuneOptions& options) {
@@ -76,9 +79,14 @@ std::pair<Selection, Selection> split_rows(const Selection& all, const FineTuneO
   return {all.part(order.slice(0, held)), all.part(order.slice(0, 0, held))};
 }
 
-std::vector<detail::ParameterSet> parameter_sets(std::span<const Dense> layers) {
+// With `by_width`, a free hidden layer takes the rate of its own width.
+std::vector<detail::ParameterSet> parameter_sets(std::span<const Dense> layers, bool by_width) {
   std::vector<detail::ParameterSet> sets{{{}, 1}, {{}, kGainLrFactor}};
   for (const Dense& layer : layers) {
+    if (by_width && !layer->gain.defined() && !is_tagged_orthonormal(layer->weight)) {
+      sets.push_back({layer->parameters(), narrowness(layer->inputs()) / narrowness(layers)});
+      continue;
+    }
     for (const torch::Tensor& parameter : layer->parameters()) {
       sets[layer->gain.defined() && parameter.dim() == 1 ? 1 : 0].parameters.push_back(parameter);
     }
@@ -131,12 +139,13 @@ class Backpropagation {
     const detail::PieceLoss loss = in_pieces([&](const auto& output, const auto& targets) {
       return supervision_.losses(output, targets, options_.label_smoothing());
     });
+    const bool by_width = !only_head_ && !train.lr() && !fit.began_in_version1();
+    Schedule schedule = only_head_ ? kHeadTraining : kFineTuning;
+    schedule.lr *= by_width ? narrowness(layers_) : 1;
     detail::Task task{
         .stage = only_head_ ? "head" : "fine-tuning",
-        .sets = parameter_sets(layers_),
-        .schedule = only_head_                ? kHeadTraining
-                    : fit.began_in_version1() ? kFineTuning
-                                              : fine_tuning_schedule(stack_),
+        .sets = parameter_sets(layers_, by_width),
+        .schedule = schedule,
         .rows = rows_,
         .selection = split.first,
         .loss = [&](const auto& indices, const Noise& noise) { return batch_loss(indices, noise); },
@@ -146,11 +155,11 @@ class Backpropagation {
     if (split.second.size() > 0) {
       task.validate = [&] { return score(split.second); };
     } else {
-      task.choose_epochs = [&](const Schedule& schedule) {
+      task.choose_epochs = [&](const Schedule& resolved) {
         const auto errors = [&](const auto& output, const auto& targets) {
           return supervision_.errors(output, targets);
         };
-        return epochs_by_pilot_runs(task, schedule, train.seed(), model, in_pieces(errors));
+        return epochs_by_pilot_runs(task, resolved, train.seed(), model, in_pieces(errors));
       };
     }
     fit.run(task);

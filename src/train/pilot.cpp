@@ -13,8 +13,10 @@ constexpr int64_t kFolds = 4;
 // More folds are run only until this many rows have been held out.
 constexpr int64_t kEnoughHeldOut = 400;
 
-// A run that has not improved since it was this many times shorter is over.
-constexpr int64_t kPatience = 4;
+// A run is over once it is clearly worse than when it was this many times shorter. One that merely
+// stalls may be on a plateau.
+constexpr int64_t kPatience = 3;
+constexpr double kClearlyWorse = 1.1;
 constexpr int64_t kShortestRun = 256;
 
 // The fold of each row. Copies of a row share one, or else learning by heart would seem to work.
@@ -59,8 +61,9 @@ std::vector<double> learning_curve(const Task& task, const Selection& held, uint
     if (++steps == marks[errors.size()]) {
       errors.push_back(sum_over_pieces(task.rows, held, error).item<double>());
       at::autocast::clear_cache();
-      const int64_t best = marks[std::ranges::min_element(errors) - errors.begin()];
-      progress.stop = steps >= std::max(kShortestRun, kPatience * best);
+      const auto best = std::ranges::min_element(errors);
+      progress.stop = steps >= std::max(kShortestRun, kPatience * marks[best - errors.begin()]) &&
+                      errors.back() > kClearlyWorse * *best;
     }
   };
   const auto options = TrainOptions()

@@ -5,6 +5,8 @@
 #include "liestack/stiefel/tag.h"
 #include "nn/checks.h"
 #include "nn/dense_math.h"
+#include "nn/rbm_rules.h"
+#include "stiefel/tag_storage.h"
 #include "train/columns.h"
 #include "train/fit.h"
 #include "train/schedule.h"
@@ -22,7 +24,8 @@ torch::Tensor descend(const AnyLayer& layer, const detail::Rows& rows, const tor
   const torch::Tensor& weight = parameters.front();
   // Half-precision weights need the optimizer's master copy.
   if (parameters.size() > 1 || !is_tagged_orthonormal(weight) || !weight.requires_grad() ||
-      weight.element_size() < 4 || 4 * indices.size(0) > weight.size(0)) {
+      weight.element_size() < 4 || 4 * indices.size(0) > weight.size(0) ||
+      weight.size(0) > weight.size(1)) {
     return {};
   }
   const auto gradient = layer->residual_gradient(rows.batch(indices));
@@ -35,6 +38,17 @@ torch::Tensor descend(const AnyLayer& layer, const detail::Rows& rows, const tor
 
 bool is_frozen(const AnyLayer& layer) {
   return std::ranges::none_of(layer.module().parameters(), &torch::Tensor::requires_grad);
+}
+
+// Null for a class derived from the RBM, and for one with a tagged or frozen parameter.
+RBMImpl* as_plain_rbm(const AnyLayer& layer) {
+  torch::nn::Module& module = layer.module();
+  const auto is_plain = [](const torch::Tensor& parameter) {
+    return parameter.requires_grad() && !detail::constraint_of(parameter);
+  };
+  return typeid(module) == typeid(RBMImpl) && std::ranges::all_of(module.parameters(), is_plain)
+             ? module.as<RBM>()
+             : nullptr;
 }
 
 template <typename Work> void as_layer(size_t number, const Work& work) {
@@ -69,17 +83,24 @@ detail::Task pretraining_task(const AnyLayer& layer, int64_t number, const Sched
   const SumOverPieces sum = [&](const PieceFunction& function) {
     return detail::sum_over_pieces(codes, selection, on_rows(codes, function)).to(codes.options());
   };
-  return {.stage = fmt::format("layer {}", number),
-          .layer = number,
-          .sets = {{layer.module().parameters()}},
-          .schedule = schedule,
-          .rows = codes,
-          .selection = selection,
-          .loss = [&](const torch::Tensor& indices,
-                      const Noise& noise) { return layer->objective(codes.batch(indices), noise); },
-          .whole_loss = [&, sum] { return on_rows(codes, layer->true_objective(sum)); },
-          .descend = [&](const torch::Tensor& indices, double lr,
-                         int64_t step) { return descend(layer, codes, indices, lr, step); }};
+  detail::Task task{
+      .stage = fmt::format("layer {}", number),
+      .layer = number,
+      .sets = {{layer.module().parameters()}},
+      .schedule = schedule,
+      .rows = codes,
+      .selection = selection,
+      .loss = [&](const torch::Tensor& indices,
+                  const Noise& noise) { return layer->objective(codes.batch(indices), noise); },
+      .whole_loss = [&, sum] { return on_rows(codes, layer->true_objective(sum)); },
+      .descend = [&](const torch::Tensor& indices, double lr,
+                     int64_t step) { return descend(layer, codes, indices, lr, step); }};
+  if (RBMImpl* rbm = as_plain_rbm(layer)) {
+    task.closed_form = [rbm, &codes](const torch::Tensor& indices, const Noise& noise) {
+      return detail::rule_of(*rbm, codes.batch(indices), noise);
+    };
+  }
+  return task;
 }
 
 detail::Rows codes_of(const AnyLayer& layer, const detail::Rows& inputs) {

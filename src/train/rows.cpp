@@ -1,5 +1,7 @@
 #include "train/rows.h"
 
+#include "support/interrupt.h"
+
 #include <c10/util/accumulate.h>
 #include <torch/utils.h>
 
@@ -99,6 +101,7 @@ at::Tensor join_pieces(int64_t count, int64_t rows_each,
   const torch::NoGradGuard no_grad;
   at::Tensor whole;
   for (int64_t begin = 0; begin < count || !whole.defined(); begin += rows_each) {
+    allow_interrupt();
     const int64_t end = std::min(count, begin + rows_each);
     const at::Tensor piece = map(begin, end);
     if (!whole.defined()) {

@@ -2,6 +2,7 @@
 
 #include "nn/checks.h"
 #include "support/fail.h"
+#include "support/interrupt.h"
 #include "train/schedule.h"
 
 #include <ATen/autocast_mode.h>
@@ -114,6 +115,7 @@ void Run::run_epoch() {
 }
 
 void Run::advance(const at::Tensor& order, Progress& progress) {
+  allow_interrupt();
   const TrustedValues checked_as_a_whole;
   const int64_t begin = progress.step++ * schedule_.batch_size;
   const int64_t count = std::min(schedule_.batch_size, rows_ - begin);
@@ -144,6 +146,13 @@ void Run::step(const at::Tensor& indices) {
       add_loss(loss, indices.size(0));
       return;
     }
+  }
+
+  if (task_.closed_form && schedule_.optimizer == OptimizerKind::SGD && replicas_.alone()) {
+    const ClosedForm gradients = task_.closed_form(indices, noise_.fork(position_.step));
+    add_loss(gradients.value, indices.size(0));
+    optimizer_.step(lr, gradients);
+    return;
   }
 
   const at::AutoGradMode enable_grad(true);

@@ -1,5 +1,7 @@
 #include "train/selection.h"
 
+#include "support/interrupt.h"
+
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
@@ -69,6 +71,7 @@ at::Tensor Selection::sample(int64_t most) const {
 }
 
 Selection::Piece Selection::piece(int64_t number, int64_t rows_each) const {
+  allow_interrupt(); // Every long pass over the data comes by here.
   const int64_t begin = number * rows_each;
   const int64_t end = std::min(size_, begin + rows_each);
   return {at(at::arange(begin, end)),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "liestack/train/options.h"
+#include "nn/closed_form.h"
 #include "train/rows.h"
 
 namespace liestack::detail {
@@ -34,6 +35,9 @@ struct Task {
   /// Optional: takes a step of plain descent on those rows without an optimizer, and returns the
   /// loss. If it has no faster way than an optimizer's, it returns an undefined tensor.
   std::function<at::Tensor(const at::Tensor& indices, double lr, int64_t step)> descend = nullptr;
+
+  /// Optional: `loss` with its gradients, so that SGD need not form that of the untagged weight.
+  std::function<ClosedForm(const at::Tensor& indices, const Noise& noise)> closed_form = nullptr;
 
   /// Optional: the score of the held-out rows, and its sign if more is better.
   std::function<double()> validate = nullptr;

@@ -6,7 +6,8 @@ namespace liestack {
 
 /// Options for `LieAutoencoder`. The paper's form is `centred(false).gain(false)`.
 struct LieAutoencoderOptions {
-  /// `hidden` must not exceed `inputs`.
+  /// If `hidden` is at least `inputs`, the layer loses nothing and has nothing to pretrain. In a
+  /// wider one, the weight's columns are the orthonormal side.
   LieAutoencoderOptions(int64_t inputs, int64_t hidden) : inputs_(inputs), hidden_(hidden) {}
 
   TORCH_ARG(int64_t, inputs);

@@ -77,12 +77,15 @@ std::pair<at::Tensor, at::Tensor> Factor::split(const at::Tensor& x, const at::T
           (is_unit_ ? add_velocity : add_projection_with_lengths)(backend, tangent, 0, move)};
 }
 
-at::Tensor Factor::measure(Place& place) const {
+at::Tensor Factor::measure(Place& place, bool negated) const {
   const at::Tensor& x = place.value;
   if (!variable_.value.grad().defined()) {
     return at::zeros_like(x);
   }
   place.gradient = arranged(variable_.value.grad().to_dense());
+  if (negated) {
+    place.gradient = place.gradient.neg();
+  }
   if (!variable_.constraint) {
     return place.gradient;
   }

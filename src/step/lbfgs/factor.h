@@ -27,7 +27,7 @@ class Factor {
   void write(const at::Tensor& value) const;
 
   /// Fills in `place` from the variable's `grad()`, and returns the tangent part.
-  at::Tensor measure(Place& place) const;
+  at::Tensor measure(Place& place, bool negated) const;
 
   /// The gradient that tolerances apply to: that of `riemannian_gradient` for unit lengths.
   [[nodiscard]] at::Tensor riemannian_gradient(const Place& place) const;

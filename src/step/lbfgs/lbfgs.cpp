@@ -83,7 +83,7 @@ class Lbfgs::Descent {
                                    ") or its gradient is NaN or Inf "
                                    "where L-BFGS starts. Nothing was changed");
     }
-    if (point_.loss != status_.loss) { // Another batch, or the user has moved the parameters.
+    if (closures_loss() != status_.loss) { // Another batch, or the user has moved the parameters.
       records_ = {};
     }
     pairs_.fit(point_.gradient, settings_.history_size);
@@ -101,6 +101,10 @@ class Lbfgs::Descent {
   }
 
  private:
+  [[nodiscard]] double closures_loss() const {
+    return settings_.maximize ? -point_.loss : point_.loss;
+  }
+
   at::Tensor evaluate(Point& point) {
     at::Tensor loss = [&] {
       const at::AutoGradMode enable_grad(true);
@@ -109,13 +113,13 @@ class Lbfgs::Descent {
     TORCH_CHECK(loss.defined() && loss.numel() == 1 && loss.is_floating_point(),
                 "the closure must return the loss as one real number");
     ++status_.evaluations;
-    manifold_.measure(point, loss);
+    manifold_.measure(point, loss, settings_.maximize);
     return loss;
   }
 
   // Takes note of `point_`, and says whether to stop there.
   std::optional<LBFGSStop> arrive() {
-    status_.loss = point_.loss;
+    status_.loss = closures_loss();
     status_.gradient_norm = point_.gradient_norm;
     if (manifold_.gradient_is_within(point_, settings_.tolerance_grad)) {
       return LBFGSStop::Gradient;

@@ -17,6 +17,7 @@ struct LbfgsSettings {
   double tolerance_grad, tolerance_change;
   int64_t history_size;
   std::optional<std::string> line_search_fn;
+  bool maximize = false;
 };
 
 /// L-BFGS on the product of the variables' manifolds. It knows no optimizer class.

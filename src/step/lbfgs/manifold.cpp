@@ -65,11 +65,11 @@ Point Manifold::start() {
   return point;
 }
 
-void Manifold::measure(Point& point, const at::Tensor& loss) const {
+void Manifold::measure(Point& point, const at::Tensor& loss, bool negated) const {
   const ExactScope scope;
-  point.gradient = joined([&](size_t i) { return factors_[i].measure(point.places[i]); });
+  point.gradient = joined([&](size_t i) { return factors_[i].measure(point.places[i], negated); });
   point.gradient_norm = length_of(point.gradient);
-  point.loss = loss.item<double>();
+  point.loss = (negated ? -1 : 1) * loss.item<double>();
   // A loss that is a small difference of large terms has their rounding, which its gradient shows.
   double terms = std::abs(point.loss);
   bool has_gradient = false;

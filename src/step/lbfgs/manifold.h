@@ -27,8 +27,8 @@ class Manifold {
   /// The variables as they are, not yet measured.
   Point start();
 
-  /// Takes `loss` and the variables' gradients to be those at `point`.
-  void measure(Point& point, const at::Tensor& loss) const;
+  /// Takes `loss` and the variables' gradients to be those at `point`, or else their negatives.
+  void measure(Point& point, const at::Tensor& loss, bool negated) const;
 
   /// The point after `time` along `tangent`, not yet measured. The variables take its values.
   [[nodiscard]] Point move(const Point& from, const at::Tensor& tangent, double time) const;

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <pybind11/functional.h>
+#include <pybind11/stl.h>
+#include <pybind11/stl/filesystem.h>
+#include <torch/csrc/utils/pybind.h>
+
+/// The extension `liestack._core`. liestack/_core.pyi has its signatures.
+namespace liestack::python {
+
+namespace py = pybind11;
+
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+void bind_tags(py::module_& module);
+void bind_optimizers(py::module_& module);
+void bind_models(py::module_& module);
+
+} // namespace liestack::python

@@ -1,0 +1,244 @@
+#include "bindings/bindings.h"
+#include "liestack/liestack.h"
+#include "nn/pseudo_likelihood.h"
+#include "support/named_tensors.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <c10/util/ScopeExit.h>
+
+namespace liestack::python {
+namespace {
+
+template <typename Value>
+Value named(const char* what, const std::string& name, const std::map<std::string, Value>& values) {
+  std::string known;
+  for (const auto& each : values) {
+    known += (known.empty() ? "" : ", ") + each.first;
+  }
+  TORCH_CHECK(values.contains(name), what, " must be one of ", known, ", got \"", name, "\"");
+  return values.at(name);
+}
+
+// What `make` gives under that seed. The program's own random numbers go on as if it had not run.
+template <typename Make> auto seeded(uint64_t seed, const Make& make) {
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const auto put_back =
+      c10::make_scope_exit([&, state = generator.get_state()] { generator.set_state(state); });
+  generator.set_current_seed(seed);
+  return make();
+}
+
+Units units_named(const std::string& name) {
+  return named<Units>("units", name,
+                      {{"bernoulli", Units::Bernoulli},
+                       {"gaussian", Units::Gaussian},
+                       {"tanh", Units::Tanh},
+                       {"relu", Units::ReLU},
+                       {"categorical", Units::Categorical}});
+}
+
+/// Sets an option from the keyword of that name, unless that is absent or None.
+class Keywords {
+ public:
+  explicit Keywords(const py::dict& keywords) : keywords_(keywords) {}
+
+  template <typename T> void read(const char* name, T& option) const {
+    read<T>(name, option, std::identity());
+  }
+
+  template <typename From, typename T, typename Convert>
+  void read(const char* name, T& option, const Convert& convert) const {
+    if (keywords_.contains(name) && !keywords_[name].is_none()) {
+      option = convert(keywords_[name].cast<From>());
+    }
+  }
+
+ private:
+  const py::dict& keywords_;
+};
+
+AnyLayer make_rbm(int64_t inputs, int64_t hidden, const Keywords& keywords) {
+  RBMOptions options(inputs, hidden);
+  keywords.read<std::string>("rule", options.rule(), [](const std::string& name) {
+    return named<RBMRule>("rule", name,
+                          {{"cd", RBMRule::CD}, {"reba", RBMRule::REBA}, {"pcd", RBMRule::PCD}});
+  });
+  keywords.read<std::string>("visible_units", options.visible_units(), units_named);
+  keywords.read<std::string>("hidden_units", options.hidden_units(), units_named);
+  keywords.read("k", options.k());
+  keywords.read("chains", options.chains());
+  keywords.read("categories", options.categories());
+  keywords.read("centred", options.centred());
+  keywords.read("scaled", options.scaled());
+  return RBM(options);
+}
+
+AnyLayer make_lie(int64_t inputs, int64_t hidden, const Keywords& keywords) {
+  LieAutoencoderOptions options(inputs, hidden);
+  keywords.read<std::string>("activation", options.activation(), activation_named);
+  keywords.read("scaled", options.scaled());
+  return LieAutoencoder(options);
+}
+
+AnyLayer make_sparse(int64_t inputs, int64_t hidden, const Keywords& /*keywords*/) {
+  return SparseAutoencoder(inputs, hidden);
+}
+
+AnyLayer make_layer(const std::string& kind, int64_t inputs, int64_t hidden,
+                    const py::dict& options, uint64_t seed) {
+  const auto make = named<decltype(&make_rbm)>(
+      "layer", kind, {{"lie", make_lie}, {"rbm", make_rbm}, {"sparse", make_sparse}});
+  return seeded(seed, [&] { return make(inputs, hidden, Keywords(options)); });
+}
+
+template <typename Impl> std::shared_ptr<Impl> as(const AnyLayer& layer) {
+  auto impl = std::dynamic_pointer_cast<Impl>(layer.module().shared_from_this());
+  TORCH_CHECK(impl != nullptr, layer.module().name(), " cannot do this");
+  return impl;
+}
+
+TrainOptions train_options(const Keywords& keywords) {
+  TrainOptions options;
+  keywords.read("epochs", options.epochs());
+  keywords.read("batch_size", options.batch_size());
+  keywords.read("lr", options.lr());
+  keywords.read("momentum", options.momentum());
+  keywords.read("weight_decay", options.weight_decay());
+  keywords.read("final_lr_share", options.final_lr_share());
+  keywords.read("seed", options.seed());
+  keywords.read("row_weights", options.row_weights());
+  keywords.read<std::string>("optimizer", options.optimizer(), [](const std::string& name) {
+    return named<OptimizerKind>("optimizer", name,
+                                {{"sgd", OptimizerKind::SGD},
+                                 {"adam", OptimizerKind::Adam},
+                                 {"lbfgs", OptimizerKind::LBFGS}});
+  });
+  using Show = std::function<void(const std::string&, int64_t, int64_t, double)>;
+  keywords.read<Show>("on_progress", options.on_progress(), [](const Show& show) {
+    return [show](const Progress& at) {
+      constexpr int64_t kStepsPerCall = 50; // Each call takes the GIL.
+      if (at.step == at.steps || at.step % kStepsPerCall == 0) {
+        show(at.stage, ((at.epoch - 1) * at.steps) + at.step, at.epochs * at.steps, at.loss);
+      }
+    };
+  });
+  return options;
+}
+
+std::vector<std::pair<double, std::optional<double>>> scores_in(const History& history) {
+  std::vector<std::pair<double, std::optional<double>>> scores;
+  scores.reserve(history.epochs.size());
+  for (const History::Epoch& epoch : history.epochs) {
+    scores.emplace_back(epoch.loss, epoch.validation);
+  }
+  return scores;
+}
+
+void bind_layers(py::module_& module) {
+  py::class_<AnyLayer>(module, "Layer", py::module_local())
+      .def(py::init(&make_layer))
+      .def("to",
+           [](const AnyLayer& layer, const at::Tensor& like) {
+             layer.module().to(like.device(), like.scalar_type());
+           })
+      .def("tensors", [](const AnyLayer& layer) { return detail::tensors_of(layer.module()); })
+      .def(
+          "decode",
+          [](const AnyLayer& layer, const at::Tensor& code) {
+            return as<LieAutoencoderImpl>(layer)->decode(code).detach();
+          },
+          WithoutGil())
+      .def(
+          "gibbs",
+          [](const AnyLayer& layer, const at::Tensor& visible, int64_t steps, uint64_t seed) {
+            return as<RBMImpl>(layer)->gibbs(visible, steps, Noise(seed));
+          },
+          WithoutGil())
+      .def(
+          "pseudo_log_likelihood",
+          [](const AnyLayer& layer, const at::Tensor& visible, uint64_t seed) {
+            return detail::pseudo_log_likelihood_by_content(as<RBMImpl>(layer), visible, seed)
+                .detach();
+          },
+          WithoutGil())
+      .def(
+          "free_energy",
+          [](const AnyLayer& layer, const at::Tensor& visible) {
+            return free_energy(as<RBMImpl>(layer), visible).detach();
+          },
+          WithoutGil())
+      .def(
+          "exact_log_partition",
+          [](const AnyLayer& layer) { return exact_log_partition(as<RBMImpl>(layer)); },
+          WithoutGil())
+      .def(
+          "estimate_log_partition",
+          [](const AnyLayer& layer, int64_t steps, int64_t chains, const at::Tensor& data,
+             uint64_t seed) {
+            return estimate_log_partition(
+                       as<RBMImpl>(layer),
+                       AISOptions().steps(steps).chains(chains).data(data).seed(seed))
+                .value;
+          },
+          WithoutGil())
+      .def(
+          "save",
+          [](const AnyLayer& layer, const std::filesystem::path& path) {
+            save_weights(layer.module(), path);
+          },
+          WithoutGil())
+      .def(
+          "load",
+          [](const AnyLayer& layer, const std::filesystem::path& path) {
+            load_weights(layer.module(), path);
+          },
+          WithoutGil());
+
+  module.def("pretrain", [](const std::vector<AnyLayer>& layers, const at::Tensor& inputs,
+                            const py::dict& keywords) {
+    const TrainOptions options = train_options(Keywords(keywords));
+    const py::gil_scoped_release no_gil;
+    return scores_in(pretrain(layers, inputs, options));
+  });
+}
+
+auto fine_tune_by_keywords(const Stack& stack, const at::Tensor& inputs, const at::Tensor& targets,
+                           const py::dict& all) {
+  const Keywords keywords(all);
+  FineTuneOptions options(train_options(keywords));
+  keywords.read("dropout", options.dropout());
+  keywords.read("input_dropout", options.input_dropout());
+  keywords.read("validation_split", options.validation_split());
+  const py::gil_scoped_release no_gil;
+  return scores_in(fine_tune(stack, inputs, targets, options));
+}
+
+void bind_stacks(py::module_& module) {
+  py::class_<Stack>(module, "Stack", py::module_local())
+      .def("fine_tune", fine_tune_by_keywords)
+      .def("predict", predict, WithoutGil())
+      .def("tensors", [](const Stack& stack) { return detail::tensors_of(*stack); })
+      .def("save", save_stack, WithoutGil())
+      .def(
+          "export",
+          [](const Stack& stack, const std::filesystem::path& path) {
+            export_torchscript(stack, path);
+          },
+          WithoutGil());
+  module.def("make_encoder", make_encoder);
+  module.def("make_classifier",
+             [](const std::vector<AnyLayer>& layers, int64_t classes, uint64_t seed) {
+               return seeded(seed, [&] { return make_classifier(layers, classes); });
+             });
+  module.def("make_regressor", make_regressor);
+  module.def("load_stack", load_stack, WithoutGil());
+}
+
+} // namespace
+
+void bind_models(py::module_& module) {
+  bind_layers(module);
+  bind_stacks(module);
+}
+
+} // namespace liestack::python

@@ -1,0 +1,84 @@
+"""From what scikit-learn's users pass to the core's tensors."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from torch import Tensor
+
+Array = NDArray[Any]
+
+# Sorting copies the rows, so larger data keeps its order.
+_MOST_SORTED_ENTRIES = 1_000_000
+
+
+def as_tensor(rows: Any) -> Tensor:
+    """An array or a CSR matrix, without a copy where torch can share its memory."""
+    # The core only reads them, so neither read-only memory nor the state of CSR matters here.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        if sparse.issparse(rows):
+            if not rows.has_canonical_format:
+                rows = rows.copy()
+                rows.sum_duplicates()
+            parts = map(as_tensor, (rows.indptr, rows.indices, rows.data))
+            return torch.sparse_csr_tensor(next(parts), next(parts), next(parts), rows.shape)
+        native = rows.astype(rows.dtype.newbyteorder("="), copy=False)
+        is_awkward = any(step < 0 or step % rows.itemsize for step in native.strides)
+        return torch.from_numpy(native.copy() if is_awkward else native)
+
+
+def float_like(rows: Any) -> Tensor:
+    """An empty tensor of the type to compute in: float64 unless float32 holds every value."""
+    return torch.empty(0, dtype=torch.float32 if np.can_cast(rows.dtype, "f4") else torch.float64)
+
+
+def checked(estimator: Any, X: Any, *y: Any, reset: bool = False, **options: Any) -> Any:
+    """`validate_data`, which leaves any real type as it is."""
+    if not reset:
+        check_is_fitted(estimator)
+    return validate_data(estimator, X, *y, reset=reset, accept_sparse="csr", **options)
+
+
+def map_dense(function: Callable[[Tensor], Tensor], rows: Any, like: Tensor) -> Array:
+    """`function` of the rows, which it gets in dense pieces of the type of `like`."""
+    step = max(1, 2**22 // rows.shape[1])
+    pieces = (as_tensor(rows[i : i + step]) for i in range(0, rows.shape[0], step))
+    return torch.cat([function(piece.to_dense().to(like)) for piece in pieces]).numpy()
+
+
+class Examples(NamedTuple):
+    inputs: Tensor
+    targets: Tensor
+    weights: Tensor | None
+
+
+def examples(X: Any, y: Array | None, sample_weight: Any) -> Examples:
+    """Small data is sorted, so that neither the rows' order nor their units change the result."""
+    weights = None
+    if sample_weight is not None:
+        weights = _check_sample_weight(sample_weight, X, np.float64, ensure_non_negative=True)
+    y = np.zeros(X.shape[0]) if y is None else y
+    if X.size <= _MOST_SORTED_ENTRIES and (weights is None or weights.any()):
+        kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+        order = kept[np.lexsort([_keys(y[kept].reshape(len(kept), -1)), _keys(X[kept])])]
+        X, y, weights = X[order], y[order], None if weights is None else weights[order]
+    return Examples(as_tensor(X), as_tensor(y), None if weights is None else as_tensor(weights))
+
+
+def _keys(rows: Any) -> Array:
+    """A number for each row, which only equal rows share."""
+    rows = rows.astype(np.float64)
+    if sparse.issparse(rows):
+        sizes = abs(rows).max(axis=0).toarray().ravel()
+    else:
+        rows -= rows.min(axis=0)
+        sizes = rows.max(axis=0)
+    direction = np.random.default_rng(0).random(len(sizes)) / np.where(sizes > 0, sizes, 1)
+    # Not the BLAS, whose rounding depends on a row's place.
+    return np.asarray(rows @ direction if sparse.issparse(rows) else (rows * direction).sum(axis=1))

@@ -1,0 +1,124 @@
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from liestack import _core
+from liestack.sklearn._data import Array, as_tensor, checked, examples, float_like, map_dense
+from liestack.sklearn._models import Layer, draw_seed, progress_bars
+
+
+class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A robust PCA: the orthonormal rows that minimise the mean length of the residuals.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The code's width. By default half the features, and at most 64.
+    activation : {"identity", "sigmoid", "tanh", "relu"}, default="identity"
+        Applied to the code, in which each component has about unit spread.
+    scaled : bool, default=True
+        Whether to scale each feature by its range first. Inputs and reconstructions stay raw.
+    epochs, batch_size, learning_rate : default=None
+        By default they follow the data.
+    optimizer : {"sgd", "lbfgs"}, default="sgd"
+        L-BFGS takes all rows in each step, and goes on to the exact minimum.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    random_state : int, RandomState or None, default=None
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal, and for the scaled features.
+    loss_curve_ : list of float
+        The mean loss of each epoch.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
+        "activation": [StrOptions({"identity", "sigmoid", "tanh", "relu"})],
+        "scaled": ["boolean"],
+        "epochs": [Interval(Integral, 0, None, closed="left"), None],
+        "batch_size": [Interval(Integral, 1, None, closed="left"), None],
+        "learning_rate": [Interval(Real, 0, None, closed="neither"), None],
+        "optimizer": [StrOptions({"sgd", "lbfgs"})],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        activation: str = "identity",
+        scaled: bool = True,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        optimizer: str = "sgd",
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.activation = activation
+        self.scaled = scaled
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.optimizer = optimizer
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "LieAutoencoder":
+        """Learns the components. `y` is ignored."""
+        self._validate_params()
+        X = checked(self, X, reset=True)
+        inputs, _, weights = examples(X, None, sample_weight)
+        width = self.n_components or min(64, max(1, X.shape[1] // 2))
+        seed = draw_seed(self.random_state)
+        options = {"activation": self.activation, "scaled": self.scaled}
+        layer = Layer("lie", X.shape[1], width, float_like(X), seed, options)
+        with progress_bars(self.verbose) as show:
+            history = _core.pretrain(
+                [layer.core],
+                inputs,
+                {
+                    "epochs": self.epochs,
+                    "batch_size": self.batch_size,
+                    "lr": self.learning_rate,
+                    "optimizer": self.optimizer,
+                    "seed": seed,
+                    "row_weights": weights,
+                    "on_progress": show,
+                },
+            )
+        self._layer, self._n_features_out = layer, width
+        self.loss_curve_ = [loss for loss, _ in history]
+        return self
+
+    @property
+    def components_(self) -> Any:
+        check_is_fitted(self)
+        return self._layer["weight"]
+
+    def transform(self, X: Any) -> Array:
+        """The code of each row."""
+        rows = as_tensor(checked(self, X))
+        return _core.make_encoder([self._layer.core]).predict(rows).numpy()
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The reconstruction from each code, in the features' own units."""
+        check_is_fitted(self)
+        return map_dense(self._layer.core.decode, check_array(X), self._layer.like)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_layer")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

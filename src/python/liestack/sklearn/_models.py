@@ -1,0 +1,94 @@
+"""The core's models as attributes of an estimator: seeded, pickled, and shown while they train."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from liestack import _core
+
+
+def draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+@contextmanager
+def _file() -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        yield Path(folder) / "model.pt"
+
+
+class Layer:
+    """A layer that pickles in liestack's own file format, which later versions read."""
+
+    def __init__(
+        self, kind: str, inputs: int, hidden: int, like: Tensor, seed: int, options: dict[str, Any]
+    ) -> None:
+        self._recipe = kind, inputs, hidden, seed, options
+        self.core = _core.Layer(kind, inputs, hidden, options, seed)
+        self.core.to(like)
+
+    @property
+    def like(self) -> Tensor:
+        return next(iter(self.core.tensors().values())).new_empty(0)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.core.tensors()[name].detach().numpy()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        with _file() as path:
+            self.core.save(path)
+            return self._recipe, str(self.like.dtype).removeprefix("torch."), path.read_bytes()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (kind, inputs, hidden, seed, options), dtype, content = state
+        Layer.__init__(
+            self, kind, inputs, hidden, torch.empty(0, dtype=getattr(torch, dtype)), seed, options
+        )
+        with _file() as path:
+            path.write_bytes(content)
+            self.core.load(path)
+
+
+class Stack:
+    """A stack that pickles likewise."""
+
+    def __init__(self, core: _core.Stack) -> None:
+        self.core = core
+
+    def __getstate__(self) -> bytes:
+        with _file() as path:
+            self.core.save(path)
+            return path.read_bytes()
+
+    def __setstate__(self, content: bytes) -> None:
+        with _file() as path:
+            path.write_bytes(content)
+            self.core = _core.load_stack(path)
+
+
+@contextmanager
+def progress_bars(verbose: int) -> Iterator[Callable[[str, int, int, float], None] | None]:
+    """A callback that shows one bar for each stage of training; None unless `verbose`."""
+    bars: dict[str, Any] = {}
+
+    def show(stage: str, step: int, steps: int, loss: float) -> None:
+        if stage not in bars:
+            for finished in bars.values():
+                finished.close()
+            bars[stage] = tqdm(desc=stage, total=steps, unit="step")
+        bars[stage].set_postfix_str(f"loss {loss:.4g}", refresh=False)
+        bars[stage].update(step - bars[stage].n)
+
+    try:
+        yield show if verbose else None
+    finally:
+        for bar in bars.values():
+            bar.close()

@@ -1,0 +1,58 @@
+#include "step/roster.h"
+
+#include "step/refusals.h"
+#include "stiefel/tag_storage.h"
+
+#include <cmath>
+
+namespace liestack::detail {
+
+Weight variable_of(const at::Tensor& parameter, size_t group, size_t index) {
+  const Constraint constraint = constraint_of(parameter);
+  TORCH_CHECK(!constraint || constraint.fits(parameter),
+              in_words(parameter, place_in_words(group, index)),
+              " no longer holds the matrices that it was tagged with. If it is sharded, keep it "
+              "out of the sharding: a shard cannot keep the whole matrix orthogonal");
+  return {parameter, {}, constraint, nullptr, {}, 0, {}, group, index};
+}
+
+Weight* Roster::add(const at::Tensor& parameter, const Rule& rule, size_t group, size_t index) {
+  Weight weight = variable_of(parameter, group, index);
+  weight.gradient = parameter.grad();
+  has_tags_ = has_tags_ || weight.constraint;
+  if (!weight.gradient.defined()) {
+    return nullptr;
+  }
+  if (!weight.constraint) {
+    if (memory_.doubts_tags && memory_.stepped.count(parameter.unsafeGetTensorImpl()) == 0) {
+      newcomers_.push_back({parameter, group, index});
+    }
+    return nullptr;
+  }
+  TORCH_CHECK(std::isfinite(rule.lr), "lr must be finite, got ", rule.lr);
+  weight.rule = &rule;
+  return &weights_.emplace_back(std::move(weight));
+}
+
+void Roster::step(const std::function<void()>& step_untagged) {
+  if (!newcomers_.empty()) {
+    refuse_lost_tags(newcomers_);
+  }
+  for (const Weight& weight : weights_) {
+    for (const at::Tensor& tensor : weight.state) {
+      TORCH_CHECK(!tensor.defined() || tensor.sizes() == weight.value.sizes(),
+                  "the optimizer's state has shape ", tensor.sizes(), " for ",
+                  in_words(weight.value, place_in_words(weight.group, weight.index)),
+                  ": load it into an optimizer of the same model");
+    }
+  }
+  Step step(weights_, memory_.workspace);
+  for (const Newcomer& newcomer : newcomers_) {
+    memory_.stepped.insert(newcomer.value.unsafeGetTensorImpl());
+  }
+  memory_.has_stepped = true;
+  step_untagged();
+  step.take();
+}
+
+} // namespace liestack::detail
