@@ -24,6 +24,6 @@ add_custom_target(mnist-run
   USES_TERMINAL VERBATIM)
 add_dependencies(mnist-run mnist-data)
 
-foreach(example IN ITEMS copy_task drop_in eigenvectors ica rbm)
+foreach(example IN ITEMS copy_task drop_in eigenvectors ica rbm sequences)
   liestack_add_program(${example} ${example}.cpp)
 endforeach()

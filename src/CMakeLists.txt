@@ -34,7 +34,7 @@ liestack_add_folder(optim lbfgs.cpp stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp layer_weights.cpp
   lie_autoencoder.cpp noise.cpp rbm.cpp rbm_kernels.cpp rbm_likelihood.cpp rbm_rules.cpp
   rbm_units.cpp scalings.cpp sparse_autoencoder.cpp stack.cpp tag_module.cpp)
-liestack_add_folder(train columns.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp
+liestack_add_folder(train columns.cpp conditioning.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp
   full_batch.cpp margin.cpp new_stack.cpp pilot.cpp pretrain.cpp rows.cpp run.cpp run_description.cpp
   schedule.cpp scheduled_optimizer.cpp selection.cpp snapshot.cpp snapshot_version1.cpp
   sparse_rows.cpp start.cpp supervision.cpp)

@@ -8,9 +8,10 @@ set(optimizer_tests
   optim/any_weight_test.cpp optim/drift_test.cpp optim/lbfgs_test.cpp optim/lengths_test.cpp
   optim/mistakes_test.cpp optim/serialize_test.cpp optim/update_rules_test.cpp support/main.cpp)
 set(model_tests
-  nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_likelihood_test.cpp nn/rbm_test.cpp
-  nn/rbm_theorems_test.cpp nn/stack_test.cpp nn/tag_module_test.cpp train/fine_tune_test.cpp
-  train/pretrain_test.cpp examples/idx_test.cpp)
+  nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_categorical_test.cpp nn/rbm_likelihood_test.cpp
+  nn/rbm_test.cpp nn/rbm_theorems_test.cpp nn/stack_test.cpp nn/tag_module_test.cpp
+  train/defaults_test.cpp train/fine_tune_test.cpp train/full_batch_test.cpp train/pretrain_test.cpp
+  train/rows_test.cpp examples/idx_test.cpp)
 if(TARGET liestack_gloo)
   list(APPEND model_tests train/distributed_test.cpp)
 endif()
@@ -54,18 +55,27 @@ execute_process(COMMAND "${Python3_EXECUTABLE}" -c
 if(python_lacks_modules)
   message(STATUS "No Python with pytest and torch, so the tests of the programs are disabled")
 endif()
+
+# Further arguments are variables of the test's environment.
+function(liestack_add_pytest name file)
+  add_test(NAME ${name}
+    COMMAND "${Python3_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider
+            "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
+  set(environment "LIESTACK_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" COST 100 LABELS programs)
+  if(python_lacks_modules)
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
+  endif()
+endfunction()
+
 foreach(name IN ITEMS compare inputs mnist one_file_examples out_folder python_export python_files
                       resume)
-  add_test(NAME Programs.${name}
-    COMMAND "${Python3_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider
-            "${CMAKE_CURRENT_SOURCE_DIR}/examples/test_${name}.py")
-  set(environment "LIESTACK_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" "LIESTACK_MNIST=${LIESTACK_MNIST_DIR}"
-                  "LIESTACK_GLOO=$<TARGET_NAME_IF_EXISTS:liestack_gloo>")
-  set_tests_properties(Programs.${name} PROPERTIES ENVIRONMENT "${environment}" COST 100 LABELS programs)
-  if(python_lacks_modules)
-    set_tests_properties(Programs.${name} PROPERTIES DISABLED ON)
-  endif()
+  liestack_add_pytest(Programs.${name} examples/test_${name}.py
+    "LIESTACK_MNIST=${LIESTACK_MNIST_DIR}" "LIESTACK_GLOO=$<TARGET_NAME_IF_EXISTS:liestack_gloo>")
 endforeach()
 
 add_subdirectory(benchmarks)
 add_subdirectory(package)
+if(TARGET liestack_python)
+  add_subdirectory(python)
+endif()

@@ -5,6 +5,7 @@
 #include "nn/dense_math.h"
 #include "nn/scalings.h"
 #include "train/columns.h"
+#include "train/conditioning.h"
 #include "train/fit.h"
 #include "train/margin.h"
 #include "train/new_stack.h"
@@ -19,9 +20,6 @@ namespace {
 using detail::Rows;
 using detail::Selection;
 
-// Gains and biases are of order 1, the entries of an orthonormal weight of order 1 / √inputs.
-constexpr double kGainLrFactor = 5;
-
 constexpr Schedule kFineTuning{.optimizer = OptimizerKind::AdamW,
                                .lr = 2e-3,
                                .batch_size = 256,
@@ -32,22 +30,6 @@ constexpr Schedule kHeadTraining{.optimizer = OptimizerKind::AdamW,
                                  .batch_size = 256,
                                  .epochs = 5,
                                  .least_steps = 1000};
-
-// Adam moves each entry by about the rate, and the entries of a narrow layer are larger. This is
-// the factor on the rate for one with that many inputs.
-double narrowness(int64_t inputs) {
-  constexpr double kUsualWidth = 784;
-  return std::max(1.0, std::sqrt(kUsualWidth / static_cast<double>(inputs)));
-}
-
-// That of the widest layer, which is the default for all that are orthonormal.
-double narrowness(std::span<const Dense> layers) {
-  int64_t widest = 16;
-  for (const Dense& layer : layers) {
-    widest = std::max(widest, layer->inputs());
-  }
-  return narrowness(widest);
-}
 
 void check_options(const Stack& stack, const FineTuneOptions& options) {
   for (const auto& [name, share] : {std::pair("dropout", options.dropout()),
@@ -79,21 +61,6 @@ std::pair<Selection, Selection> split_rows(const Selection& all, const FineTuneO
   return {all.part(order.slice(0, held)), all.part(order.slice(0, 0, held))};
 }
 
-// With `by_width`, a free hidden layer takes the rate of its own width.
-std::vector<detail::ParameterSet> parameter_sets(std::span<const Dense> layers, bool by_width) {
-  std::vector<detail::ParameterSet> sets{{{}, 1}, {{}, kGainLrFactor}};
-  for (const Dense& layer : layers) {
-    if (by_width && !layer->gain.defined() && !is_tagged_orthonormal(layer->weight)) {
-      sets.push_back({layer->parameters(), narrowness(layer->inputs()) / narrowness(layers)});
-      continue;
-    }
-    for (const torch::Tensor& parameter : layer->parameters()) {
-      sets[layer->gain.defined() && parameter.dim() == 1 ? 1 : 0].parameters.push_back(parameter);
-    }
-  }
-  return sets;
-}
-
 // `stack` as it will print once the layers that train freely have lost their tags.
 std::string printed_in_training(const Stack& stack, size_t freed_layers) {
   const Stack copy(StackOptions(stack->layers(), stack->kind()));
@@ -121,7 +88,10 @@ class Backpropagation {
     const TrainOptions& train = options_.train();
     const Selection all(inputs_.size(), train.row_weights());
     const auto split = split_rows(all, options_);
-    const detail::NamedTensors model = detail::tensors_of(*stack_);
+    detail::NamedTensors model = detail::tensors_of(*stack_);
+    if (has_default_rate()) {
+      model.merge(centring_.tensors());
+    }
     const bool new_head = detail::has_new_head(stack_);
     std::vector<torch::Tensor> data{source_};
     if (supervision_.source().defined()) {
@@ -139,12 +109,13 @@ class Backpropagation {
     const detail::PieceLoss loss = in_pieces([&](const auto& output, const auto& targets) {
       return supervision_.losses(output, targets, options_.label_smoothing());
     });
-    const bool by_width = !only_head_ && !train.lr() && !fit.began_in_version1();
+    const bool is_conditioned = has_default_rate() && !fit.began_in_version1();
+    const auto by_width = is_conditioned ? std::optional(detail::narrowness(stack_)) : std::nullopt;
     Schedule schedule = only_head_ ? kHeadTraining : kFineTuning;
-    schedule.lr *= by_width ? narrowness(layers_) : 1;
+    schedule.lr *= by_width.value_or(1);
     detail::Task task{
         .stage = only_head_ ? "head" : "fine-tuning",
-        .sets = parameter_sets(layers_, by_width),
+        .sets = detail::parameter_sets(layers_, by_width),
         .schedule = schedule,
         .rows = rows_,
         .selection = split.first,
@@ -152,6 +123,12 @@ class Backpropagation {
         .whole_loss = [&]() -> const detail::PieceLoss& { return loss; },
         .better = stack_->kind() == StackKind::Classifier ? 1. : -1.,
         .training_loss = [&] { return sum_over_pieces(rows_, split.first, loss).item<double>(); }};
+    if (is_conditioned) {
+      task.around_step = [&](const auto& step) { centring_.around(step); };
+      if (wants_jitter(split.first.size())) {
+        jitter_ = detail::jitter_for(layers_.front(), sample(split.first), split.first.size());
+      }
+    }
     if (split.second.size() > 0) {
       task.validate = [&] { return score(split.second); };
     } else {
@@ -167,6 +144,28 @@ class Backpropagation {
   }
 
  private:
+  // Then all that rests on the rate is ours to choose.
+  [[nodiscard]] bool has_default_rate() const {
+    const TrainOptions& train = options_.train();
+    return !only_head_ && !train.lr() && train.optimizer() != OptimizerKind::LBFGS;
+  }
+
+  // Whether the defaults pass over the rows more often than usual.
+  [[nodiscard]] bool has_few_rows(int64_t rows) const {
+    return has_default_rate() && !options_.train().epochs() &&
+           detail::resolve(kFineTuning, options_.train(), rows).epochs > kFineTuning.epochs;
+  }
+
+  [[nodiscard]] bool wants_jitter(int64_t rows) const {
+    return has_few_rows(rows) && stack_->kind() != StackKind::Autoencoder &&
+           layers_.front()->categories == 0 && options_.input_dropout() + margin_ == 0;
+  }
+
+  [[nodiscard]] torch::Tensor sample(const Selection& training) const {
+    constexpr int64_t kEntries = int64_t{1} << 20;
+    return inputs_.sample(training, std::min(kEntries, 2000 * inputs_.width()));
+  }
+
   [[nodiscard]] RunDescription describe() const {
     return RunDescription()
         .add("layers", options_.keep_orthonormal() ? c10::str(*stack_)
@@ -197,8 +196,18 @@ class Backpropagation {
     if (!options_.train().lr()) { // Who sets a rate answers for it.
       state.given = detail::copy_of(state.model);
     }
-    if (detail::has_new_head(stack_)) {
-      detail::calibrate_head(stack_, inputs_, training);
+    const bool is_new = detail::has_new_head(stack_);
+    if (has_default_rate()) {
+      const torch::Tensor some = sample(training);
+      if (is_new) {
+        detail::amplify_faint_layers(stack_, some);
+      }
+      centring_.calibrate(some);
+    }
+    if (is_new) {
+      // Few rows cannot undo a random start everywhere, so it should be quiet.
+      constexpr double kQuiet = 0.2;
+      detail::calibrate_head(stack_, inputs_, training, has_few_rows(training.size()) ? kQuiet : 1);
     }
     if (!options_.keep_orthonormal()) {
       for (const Dense& layer : layers_) {
@@ -213,6 +222,9 @@ class Backpropagation {
       const bool first = layer.get() == stack_->layers().front().get();
       const double rate = first ? options_.input_dropout() : options_.dropout();
       x = detail::features_of(*layer, x);
+      if (noise != nullptr && first && jitter_.defined()) {
+        x = x.addcmul(noise->fork(-1).normal_like(x), jitter_);
+      }
       // A layer that inverts an activation would turn a dropped unit into a saturated one.
       if (noise != nullptr && rate > 0 && layer->input_activation == Activation::Identity) {
         x = x * noise->fork(i).dropout_mask_like(x, rate);
@@ -263,6 +275,8 @@ class Backpropagation {
   /// What the first of `layers_` takes.
   Rows rows_;
   detail::Supervision supervision_;
+  detail::Centring centring_{stack_};
+  torch::Tensor jitter_;
 };
 
 void check_has_head(const Stack& stack) {

@@ -57,6 +57,11 @@ Fit::Fit(const TrainOptions& options, NamedTensors model, Identity identity,
   } else {
     RunState saved = state_in(resumed_);
     saved.model = with_scalings(saved.model, state_.model);
+    for (const auto& [name, tensor] : state_.model) {
+      if (name.starts_with(kTrainingPrefix)) { // Format version 1 has none.
+        saved.model.emplace(name, tensor);
+      }
+    }
     if (const auto difference = description.difference_from(
             saved.description.empty()
                 ? description_in_version1(resumed_, description, identity.data,

@@ -77,6 +77,21 @@ std::vector<double> learning_curve(const Task& task, const Selection& held, uint
   return errors;
 }
 
+// At a constant rate the error jumps about, so the least one alone says little. This is the
+// geometric mean of the marks, each weighted by how near it comes to that error.
+int64_t middle_of_the_best(const std::vector<int64_t>& marks, const std::vector<double>& errors) {
+  constexpr double kNoise = 0.02;
+  const double least = std::max(std::ranges::min(errors), 1e-30);
+  double sum = 0;
+  double total = 0;
+  for (size_t i = 0; i < marks.size(); ++i) {
+    const double weight = std::exp((1 - (errors[i] / least)) / kNoise);
+    sum += weight * std::log(marks[i]);
+    total += weight;
+  }
+  return total > 0 ? std::llround(std::exp(sum / total)) : marks.back();
+}
+
 } // namespace
 
 int64_t epochs_by_pilot_runs(const Task& task, const Schedule& schedule, uint64_t seed,
@@ -103,7 +118,7 @@ int64_t epochs_by_pilot_runs(const Task& task, const Schedule& schedule, uint64_
                            errors.begin(), std::plus());
     seen += held.size();
   }
-  const int64_t steps = 2 * marks[std::ranges::min_element(errors) - errors.begin()];
+  const int64_t steps = 2 * middle_of_the_best(marks, errors);
   return std::max<int64_t>(1, schedule.epochs * steps / schedule.least_steps);
 }
 

@@ -163,7 +163,7 @@ void Run::step(const at::Tensor& indices) {
   add_loss(loss, indices.size(0), share);
   loss.backward();
   replicas_.add_gradients(optimizer_.parameters(), share);
-  optimizer_.step(lr);
+  task_.around_step([&] { optimizer_.step(lr); });
 }
 
 // Of equal scores, the later one wins.

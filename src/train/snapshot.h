@@ -11,6 +11,9 @@ class Optimizer;
 /// The entries of a `Snapshot`; docs/files.md lists them.
 namespace liestack::detail {
 
+/// In the names of tensors that are saved with a model, but belong to its training.
+constexpr const char* kTrainingPrefix = "training.";
+
 /// How far a task has come. Noise and order follow from the step, so nothing else needs saving.
 struct Position {
   int64_t layer = -1;

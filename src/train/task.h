@@ -39,6 +39,9 @@ struct Task {
   /// Optional: `loss` with its gradients, so that SGD need not form that of the untagged weight.
   std::function<ClosedForm(const at::Tensor& indices, const Noise& noise)> closed_form = nullptr;
 
+  /// Optional: calls the optimizer's step, with what must come before and after it.
+  std::function<void(const std::function<void()>&)> around_step = [](const auto& step) { step(); };
+
   /// Optional: the score of the held-out rows, and its sign if more is better.
   std::function<double()> validate = nullptr;
   double better = 1;

@@ -1,6 +1,6 @@
-liestack_add_program(benchmarks eigenvectors.cpp files.cpp lbfgs.cpp main.cpp many_weights.cpp
-  methods.cpp pretraining_steps.cpp replay.cpp scaling.cpp small_matrices.cpp step_cost.cpp
-  tagged_models.cpp)
+liestack_add_program(benchmarks eigenvectors.cpp files.cpp large_data.cpp lbfgs.cpp main.cpp
+  many_weights.cpp methods.cpp pretraining_steps.cpp replay.cpp scaling.cpp small_matrices.cpp
+  step_cost.cpp tagged_models.cpp)
 target_include_directories(benchmarks PRIVATE ../../src)
 target_compile_definitions(benchmarks PRIVATE MNIST_DIRECTORY="${LIESTACK_MNIST_DIR}")
 target_link_libraries(benchmarks PRIVATE benchmark::benchmark CLI11::CLI11 mnist_data)

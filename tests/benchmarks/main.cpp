@@ -1,4 +1,4 @@
-// Usage: benchmarks [--device DEVICE] [--blas] [--accuracy DIR [--validate]]
+// Usage: benchmarks [--device DEVICE] [--blas] [--accuracy DIR [--validate]] [--large FILE]
 //                   [options of Google Benchmark]
 #include "backend/cpu/processor.h"
 #include "suites.h"
@@ -18,15 +18,19 @@ int main(int argc, char** argv) {
   bool validates = false;
   app.add_option("--accuracy", images, "Instead, train free and tagged models on these IDX files");
   app.add_flag("--validate", validates, "Score those on held-out training images");
+  std::string file;
+  app.add_option("--large", file, "Instead, train on large data, with 4 GB of it in this new file")
+      ->check(CLI::NonexistentPath);
   CLI11_PARSE(app, argc, argv);
 
   if (!images.empty()) {
     bench::add_tagged_models(images, validates);
-    benchmark::RunSpecifiedBenchmarks();
-    return 0;
-  }
-  bench::add_many_weights(c10::Device(device));
-  if (device == "cpu") {
+  } else if (!file.empty()) {
+    bench::add_large_data(file);
+  } else if (device != "cpu") {
+    bench::add_many_weights(c10::Device(device));
+  } else {
+    bench::add_many_weights(c10::kCPU);
     bench::add_step_costs();
     bench::add_replays();
     bench::add_small_matrices();

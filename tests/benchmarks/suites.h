@@ -17,6 +17,9 @@ void add_scaling();
 void add_files();
 void add_lbfgs();
 
+/// It writes 4 GB to a new `file`, and then removes that.
+void add_large_data(const std::string& file);
+
 /// On the IDX files in `folder`. With `validates`, scored on held-out training images.
 void add_tagged_models(const std::string& folder, bool validates);
 

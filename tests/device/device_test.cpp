@@ -287,6 +287,27 @@ TEST_F(OnDevice, TrainingAddsNoWaitToAStepUnlessACallbackIsThere) {
   EXPECT_EQ(waits_per_step(tune, TrainOptions().on_progress([](const Progress&) {})), 1);
 }
 
+TEST_F(OnDevice, RawRowsTrainWhetherTheyFitOrNot) {
+  const at::Tensor raw = data.inputs.mul(200).to(at::kByte);
+  for (const int64_t budget : {0, 1 << 20}) {
+    const auto train = [&](at::Device where) {
+      const std::vector<AnyLayer> layers =
+          moved({LieAutoencoder(20, 8), SparseAutoencoder(8, 4)}, where);
+      const auto options =
+          TrainOptions().epochs(2).memory_budget(budget).row_weights(data.labels + 0.5);
+      pretrain(layers, raw, options);
+      const Stack stack = make_regressor(layers, 1);
+      take_device_counts();
+      fine_tune(stack, raw, data.labels, options);
+      if (is_counted() && !where.is_cpu()) { // Data that fits goes there once.
+        EXPECT_EQ(take_device_counts().uploaded < 3 * raw.numel(), budget > 0);
+      }
+      return std::vector{predict(stack, raw)};
+    };
+    expect_as_on_cpu(train, 1e-2);
+  }
+}
+
 TEST_F(OnDevice, DivergenceIsStillAnError) {
   RBM linear(RBMOptions(20, 5).visible_units(Units::Gaussian).hidden_units(Units::Gaussian));
   EXPECT_THROW(pretrain(moved({linear}, device), data.inputs, TrainOptions().lr(50)),

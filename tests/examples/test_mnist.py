@@ -105,7 +105,6 @@ def test_sample_beats_independent_pixels(data, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("train --layers 800", "cannot be wider"),
         ("train --layers 10,x", "--layers"),
         ("train --layers 0", "--layers"),
         ("train --method pca", "pca"),
@@ -137,3 +136,17 @@ def test_a_bad_file_gets_one_line(data, tmp_path):
         result = run("mnist", *arguments)
         assert result.returncode == 1
         assert result.stderr.count("\n") == 1 and cause in result.stderr
+
+
+@pytest.mark.parametrize("method", ["rbm-cd", "lie"])
+def test_a_small_table_as_images_is_still_learnt_after_fine_tuning(method, tmp_path, write_idx):
+    wine = pytest.importorskip("sklearn.datasets").load_wine()
+    pixels = torch.from_numpy(255 * wine.data / wine.data.max(0)).unsqueeze(1)
+    for prefix, rows in [
+        ("train", torch.arange(178) % 3 > 0),
+        ("t10k", torch.arange(178) % 3 == 0),
+    ]:
+        write_idx(tmp_path / f"{prefix}-images-idx3-ubyte", pixels[rows])
+        write_idx(tmp_path / f"{prefix}-labels-idx1-ubyte", torch.from_numpy(wine.target)[rows])
+    succeed("mnist", "train", "--data", tmp_path, "--out", tmp_path / "out", "--method", method)
+    assert metrics(tmp_path / "out")["test_accuracy_after_fine_tuning"] > 0.93

@@ -29,6 +29,11 @@ def test_the_orthogonal_rnn_solves_a_short_copy_task():
     assert max(map(float, re.findall(r"orthogonal.*recalled (\S+)", output))) > 0.95
 
 
+def test_the_rbms_sequences_have_the_planted_pair_correlations():
+    output = succeed("sequences")
+    assert number_after("samples", output) > number_after("training sequences", output) - 0.05 > 0.8
+
+
 def test_the_rbm_learns_bars_and_stripes():
     output = succeed("rbm")
     exact = number_after("exact log-likelihood", output)

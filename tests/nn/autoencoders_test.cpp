@@ -65,7 +65,6 @@ TEST(LieAutoencoder, ThePapersFormIsEquation2) {
 }
 
 TEST(LieAutoencoder, BadShapesAreRefused) {
-  EXPECT_ERROR(LieAutoencoder(4, 5), "cannot be wider than its input");
   EXPECT_ERROR(LieAutoencoder(4, 0), "positive widths");
   EXPECT_ERROR(LieAutoencoder(4, 2)->loss(at::ones({3, 5})), "width 4, got shape [3, 5]");
   EXPECT_ERROR(LieAutoencoder(4, 2)->loss(at::ones({0, 4})), "one or more rows");
@@ -82,6 +81,16 @@ TEST(SparseAutoencoder, ThePenaltyPullsActivityToItsTarget) {
   };
   EXPECT_NEAR(activity(1), 0.1, 0.02);
   EXPECT_GT(activity(0), 0.25);
+}
+
+TEST(LieAutoencoder, AWiderLayerKeepsDistancesAndLosesNothing) {
+  LieAutoencoder layer(LieAutoencoderOptions(4, 9).gain(false).activation(Activation::Identity));
+  const at::Tensor x = at::rand({30, 4});
+  const at::Tensor before = layer->weight.detach().clone();
+  pretrain({layer}, x);
+  EXPECT_THAT(layer->weight, IsNear(before, 1e-6));
+  EXPECT_THAT(at::pdist(layer->encode(x)), IsNear(at::pdist(x), 1e-5));
+  EXPECT_THAT(layer->decode(layer->encode(x)), IsNear(x, 1e-5));
 }
 
 } // namespace

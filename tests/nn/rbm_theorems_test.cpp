@@ -64,6 +64,28 @@ TEST_P(RBMTheorem, 2TheCrossEntropyGivesCD) {
   expect_rule_to_descend(RBMRule::CD, Units::Bernoulli, Units::Bernoulli, entropy_criterion);
 }
 
+TEST_P(RBMTheorem, BothHoldForCategoricalUnits) {
+  const Criterion entropy = [](const at::Tensor& output, const at::Tensor& target) {
+    return output.size(1) == 4 ? entropy_criterion(output, target) : -(target * output.log()).sum();
+  };
+  const at::Tensor states = at::randint(5, {6, 3}, at::kLong);
+  const at::Tensor one_hot = at::one_hot(states, 5).flatten(1).to(at::kDouble);
+  for (const auto& [rule, criterion] :
+       {std::pair(RBMRule::CD, entropy), {RBMRule::REBA, squared_criterion}}) {
+    RBM rbm = random_rbm(RBMOptions(3, 4)
+                             .visible_units(Units::Categorical)
+                             .categories(5)
+                             .rule(rule)
+                             .k(GetParam())
+                             .states(States::MeanField));
+    const at::Tensor error = chain_error(rbm, one_hot, criterion);
+    const ReconstructionErrors reported = rbm->reconstruction_errors(states);
+    EXPECT_NEAR(rule == RBMRule::CD ? reported.cross_entropy.value_or(0) : reported.squared,
+                error.item<double>(), 1e-10);
+    expect_same_gradients(gradients_of(rbm->loss(states), rbm), gradients_of(error, rbm), 1e-9);
+  }
+}
+
 TEST_P(RBMTheorem, ReportedErrorsAreEquations15And21) {
   RBM rbm = random_rbm(RBMOptions(7, 4).k(GetParam()));
   const at::Tensor batch = at::rand({6, 7}, at::kDouble);

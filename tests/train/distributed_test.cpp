@@ -80,6 +80,26 @@ TEST(Distributed, CentredCDOnBinarizedRowsMatchesOneProcess) {
   expect_same_tensors(*rbms[2], *rbms[0], 1e-12);
 }
 
+TEST(Distributed, LBFGSSharesItsPiecesAndMatchesOneProcess) {
+  const Clusters data(2500, 20, 3, at::kDouble);
+  const std::vector<AnyLayer> layers{SparseAutoencoder(20, 4)};
+  layers[0].module().to(at::kDouble);
+  const std::vector stacks{make_classifier(layers, 3), make_classifier(layers, 3),
+                           make_classifier(layers, 3)};
+  const auto train = [&](int replica, c10d::Backend* backend) {
+    fine_tune(stacks[replica], data.inputs, data.labels,
+              TrainOptions()
+                  .optimizer(OptimizerKind::LBFGS)
+                  .epochs(5)
+                  .weight_decay(0.01)
+                  .backend(backend));
+  };
+  on_two_ranks([&](int rank, c10d::Backend& backend) { train(rank, &backend); });
+  train(2, nullptr);
+  expect_same_tensors(*stacks[1], *stacks[0]);
+  expect_same_tensors(*stacks[2], *stacks[0], 1e-9);
+}
+
 TEST(Distributed, OneRanksRequestStopsBoth) {
   const at::Tensor inputs = Clusters().inputs;
   const std::vector<AnyLayer> layers{RBM(20, 5), RBM(20, 5)};

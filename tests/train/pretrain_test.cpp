@@ -57,6 +57,26 @@ TEST(Pretrain, PlainDescentOnSmallBatchesTakesTheLowRankStepToTheSamePlace) {
   EXPECT_THAT(trained(true), IsNear(trained(false), 1e-11));
 }
 
+TEST(Pretrain, AnRbmsFusedStepIsThatOfTorchsSGD) {
+  struct Derived : RBMImpl { // It might change the objective, so it goes through autograd.
+    using RBMImpl::RBMImpl;
+  };
+  const at::Tensor data = Clusters(240, 20, 3, at::kDouble).inputs;
+  for (const auto& [momentum, batch] : {std::pair(0.0, 10), {0.9, 10}, {0.9, 100}}) {
+    const auto trained = [&, momentum = momentum,
+                          batch = batch]<typename Impl>(std::type_identity<Impl>) {
+      at::manual_seed(1);
+      torch::nn::ModuleHolder<Impl> layer(RBMOptions(20, 9).k(2).centred(true));
+      layer->to(at::kDouble);
+      pretrain({layer}, data,
+               TrainOptions().epochs(2).momentum(momentum).batch_size(batch).weight_decay(0.1));
+      return layer.ptr();
+    };
+    expect_same_tensors(*trained(std::type_identity<RBMImpl>()),
+                        *trained(std::type_identity<Derived>()), 1e-12);
+  }
+}
+
 TEST(Pretrain, EachLayerLearnsFromTheCodesOfThoseBelow) {
   const at::Tensor data = Clusters().inputs;
   LieAutoencoder first(20, 10);

@@ -1,0 +1,117 @@
+#include "train/conditioning.h"
+
+#include "backend/exact_scope.h"
+#include "backend/products.h"
+#include "liestack/stiefel/tag.h"
+#include "nn/dense_math.h"
+#include "train/snapshot.h"
+
+#include <cmath>
+
+namespace liestack::detail {
+namespace {
+
+// Gains and biases are of order 1, the entries of an orthonormal weight of order 1 / √inputs.
+constexpr double kGainLrFactor = 5;
+
+double narrowness_of(int64_t inputs) {
+  constexpr double kUsualWidth = 784;
+  return std::max(1.0, std::sqrt(kUsualWidth / static_cast<double>(inputs)));
+}
+
+bool is_free(const Dense& layer) {
+  return !layer->gain.defined() && !is_tagged_orthonormal(layer->weight);
+}
+
+} // namespace
+
+double narrowness(const Stack& stack) {
+  int64_t widest = 16;
+  for (const Dense& layer : stack->layers()) {
+    widest = std::max(widest, layer->inputs());
+  }
+  return narrowness_of(widest);
+}
+
+std::vector<ParameterSet> parameter_sets(std::span<const Dense> layers,
+                                         std::optional<double> by_width) {
+  std::vector<ParameterSet> sets{{{}, 1}, {{}, kGainLrFactor}};
+  for (const Dense& layer : layers) {
+    if (by_width && is_free(layer)) {
+      sets.push_back({layer->parameters(), narrowness_of(layer->inputs()) / *by_width});
+      continue;
+    }
+    for (const at::Tensor& parameter : layer->parameters()) {
+      sets[layer->gain.defined() && parameter.dim() == 1 ? 1 : 0].parameters.push_back(parameter);
+    }
+  }
+  return sets;
+}
+
+Centring::Centring(const Stack& stack) : stack_(stack) {
+  for (const Dense& layer : stack->layers()) {
+    // In half precision, shifting the bias there and back would round it away.
+    const bool suits = !layer->gain.defined() && !layer->centre.defined() &&
+                       layer->weight.element_size() >= 4 && layer->weight.requires_grad() &&
+                       layer->bias.requires_grad();
+    means_.push_back(suits ? layer->weight.new_zeros({layer->weight.size(1)}) : at::Tensor());
+  }
+}
+
+NamedTensors Centring::tensors() const {
+  NamedTensors named;
+  for (size_t i = 0; i < means_.size(); ++i) {
+    if (means_[i].defined()) {
+      named[c10::str(kTrainingPrefix, i, ".input_mean")] = means_[i];
+    }
+  }
+  return named;
+}
+
+void Centring::calibrate(const at::Tensor& sample) const {
+  const ExactScope scope;
+  at::Tensor x = sample;
+  for (size_t i = 0; const Dense& layer : stack_->layers()) {
+    x = features_of(*layer, x);
+    if (const at::Tensor& mean = means_[i++]; mean.defined()) {
+      mean.copy_(x.mean(0));
+    }
+    x = output_of(*layer, training_preactivation(*layer, x));
+  }
+}
+
+// W·x + b = W·(x − mean) + (b + W·mean)
+void Centring::around(const std::function<void()>& step) const {
+  const auto shift_biases = [&](double sign) {
+    const ExactScope scope;
+    for (size_t i = 0; const Dense& layer : stack_->layers()) {
+      if (const at::Tensor& mean = means_[i++]; mean.defined()) {
+        layer->bias.addmv_(layer->weight, mean, 1, sign);
+        if (sign > 0) {
+          add_product(layer->weight.grad(), 1, -1, layer->bias.grad().unsqueeze(1),
+                      mean.unsqueeze(0));
+        }
+      }
+    }
+  };
+  shift_biases(1);
+  step();
+  shift_biases(-1);
+}
+
+// For a linear model, noise of variance d / n on inputs of variance 1 is the ridge penalty that
+// suits a signal as strong as the noise in the labels.
+at::Tensor jitter_for(const Dense& first, const at::Tensor& sample, int64_t rows) {
+  constexpr double kLargest = 0.4;
+  constexpr double kDeviationsPerMedian = 1.48; // A long tail does not raise the median deviation.
+  const ExactScope scope;
+  const at::Tensor x = features_of(*first, sample);
+  const at::Tensor on_cpu = x.to(at::kCPU, at::kDouble);
+  const at::Tensor deviations = on_cpu.sub(std::get<0>(on_cpu.median(0))).abs_();
+  const double share = std::sqrt(static_cast<double>(first->inputs()) / static_cast<double>(rows));
+  return std::get<0>(deviations.median(0))
+      .mul(kDeviationsPerMedian * std::min(kLargest, share))
+      .to(x.options());
+}
+
+} // namespace liestack::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "liestack/nn/stack.h"
+#include "support/named_tensors.h"
+#include "train/task.h"
+
+#include <span>
+
+/// What makes fine-tuning work at its default rate on stacks of any width and data of any size.
+namespace liestack::detail {
+
+/// Adam moves each entry by about the rate, and the entries of a narrow layer are larger. This is
+/// the factor on the default rate that suits the widest of the stack's layers.
+double narrowness(const Stack& stack);
+
+/// The parameters of `layers` by their factors on the rate. With `by_width` of the whole stack, a
+/// free layer takes the rate of its own width.
+std::vector<ParameterSet> parameter_sets(std::span<const Dense> layers,
+                                         std::optional<double> by_width);
+
+/// Steps each free layer as if its inputs were centred. Otherwise the mean of sigmoid codes, which
+/// is many times their spread, takes up the whole step.
+class Centring {
+ public:
+  explicit Centring(const Stack& stack);
+
+  /// The means, which a snapshot must hold. Their names begin with `kTrainingPrefix`.
+  [[nodiscard]] NamedTensors tensors() const;
+
+  /// Takes the means from a `sample` of the stack's inputs.
+  void calibrate(const at::Tensor& sample) const;
+
+  /// Calls `step` with the layers' gradients and biases in their centred form.
+  void around(const std::function<void()>& step) const;
+
+ private:
+  Stack stack_;
+
+  /// For each layer; undefined where it is not centred here.
+  std::vector<at::Tensor> means_;
+};
+
+/// The spread of the noise to add to each scaled input of a model that has only these rows.
+at::Tensor jitter_for(const Dense& first, const at::Tensor& sample, int64_t rows);
+
+} // namespace liestack::detail

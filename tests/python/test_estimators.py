@@ -1,0 +1,151 @@
+import _thread
+import os
+import pickle
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+import torch
+from liestack.sklearn import RBM, LieAutoencoder, StackClassifier, StackRegressor
+from scipy import sparse
+from sklearn import datasets
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import BernoulliRBM
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+# The checks fit hundreds of models, so these train more briefly than by default.
+BRIEF = dict(pretrain_epochs=2, epochs=30)
+
+
+@parametrize_with_checks(
+    [
+        RBM(),
+        LieAutoencoder(epochs=5),
+        StackClassifier(**BRIEF),
+        StackRegressor(layer="rbm", **BRIEF),
+    ]
+)
+def test_scikit_learns_own_check(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture(scope="module")
+def digits():
+    return (datasets.load_digits().data[:600] > 7).astype(float)
+
+
+@pytest.fixture(scope="module")
+def machine(digits):
+    return RBM(12, random_state=0).fit(digits)
+
+
+def twin_in_scikit_learn(rbm):
+    twin = BernoulliRBM(rbm.n_components, random_state=0)
+    for name in ["components_", "intercept_hidden_", "intercept_visible_"]:
+        setattr(twin, name, getattr(rbm, name))
+    return twin
+
+
+def test_the_rbm_has_bernoulli_rbms_arguments_and_its_attributes_mean_the_same(machine, digits):
+    assert BernoulliRBM().get_params().items() <= RBM(learning_rate=0.1).get_params().items()
+    assert machine.h_samples_.shape == (10, 12)
+    twin = twin_in_scikit_learn(machine)
+    np.testing.assert_allclose(machine.transform(digits), twin.transform(digits), atol=1e-12)
+    starts = digits[:1].repeat(4000, axis=0)
+    np.testing.assert_allclose(machine.gibbs(starts).mean(0), twin.gibbs(starts).mean(0), atol=0.05)
+    assert machine.gibbs(digits[0]).shape == (64,) and machine.gibbs(digits).dtype == bool
+
+
+def test_the_rbm_learns_as_well_as_bernoulli_rbm_by_fit_and_by_partial_fit(machine, digits):
+    theirs = BernoulliRBM(12, random_state=0).fit(digits)
+    judge = pickle.loads(pickle.dumps(machine))
+    for name in ["components_", "intercept_hidden_", "intercept_visible_"]:
+        setattr(judge, name, getattr(theirs, name))
+    stepwise = RBM(12, random_state=0)
+    for batch in np.split(np.tile(digits, (10, 1)), 600):
+        stepwise.partial_fit(batch)
+    bar = judge.log_likelihood(digits, exact=True).mean() - 1
+    assert machine.log_likelihood(digits, exact=True).mean() > bar
+    assert stepwise.log_likelihood(digits, exact=True).mean() > bar
+    np.testing.assert_allclose(
+        machine.log_likelihood(digits, steps=1000),
+        machine.log_likelihood(digits, exact=True),
+        atol=0.1,
+    )
+
+
+def test_a_rows_score_is_its_own_and_is_the_pseudo_likelihood_on_average(machine, digits):
+    scores = machine.score_samples(digits)
+    np.testing.assert_allclose(machine.score_samples(sparse.csr_array(digits[::-3])), scores[::-3])
+    energy = twin_in_scikit_learn(machine)._free_energy
+    flips = [energy(abs(digits - unit)) - energy(digits) for unit in np.eye(64)]
+    assert scores.mean() == pytest.approx(
+        -np.logaddexp(0, -np.array(flips)).sum(0).mean(), rel=0.25
+    )
+
+
+def test_the_rbm_takes_our_rules_and_units():
+    states = np.random.default_rng(0).integers(4, size=(300, 1)).repeat(5, axis=1)
+    rbm = RBM(8, visible_units="categorical", rule="cd", k=3, n_iter=None, random_state=0).fit(
+        states
+    )
+    assert rbm.components_.shape == (8, 20)
+    assert rbm.log_likelihood(states, exact=True).mean() > -2.5  # Independent units give −6.9.
+    assert (rbm.gibbs(states) == states).mean() > 0.9
+
+
+def test_an_unscaled_lie_autoencoder_reconstructs_raw_wine_as_well_as_pca():
+    X = datasets.load_wine().data
+    pca = PCA(3).fit(X)
+    best = np.linalg.norm(pca.inverse_transform(pca.transform(X)) - X, axis=1).mean()
+    for optimizer, slack in [("sgd", 1.1), ("lbfgs", 1)]:
+        lie = LieAutoencoder(3, scaled=False, optimizer=optimizer, random_state=0).fit(X)
+        assert (
+            np.linalg.norm(lie.inverse_transform(lie.transform(X)) - X, axis=1).mean()
+            < slack * best
+        )
+
+
+def test_a_data_frame_with_string_labels_goes_through_a_pipeline_and_a_grid_search():
+    iris = datasets.load_iris(as_frame=True)
+    names = pandas.Series(iris.target_names[iris.target])
+    pipeline = make_pipeline(
+        LieAutoencoder(3).set_output(transform="pandas"), StackClassifier(random_state=0)
+    )
+    search = GridSearchCV(pipeline, {"stackclassifier__epochs": [0, 40]}, cv=2).fit(
+        iris.data, names
+    )
+    assert search.best_params_ == {"stackclassifier__epochs": 40} and search.best_score_ > 0.9
+    assert search.predict(iris.data[:1]) == ["setosa"]
+
+
+def test_a_fitted_stack_exports_and_cpp_loads_its_file(tmp_path):
+    X, y = datasets.load_linnerud(return_X_y=True)
+    model = StackRegressor(**BRIEF).fit(X, y)
+    model.export_torchscript(tmp_path / "model.pt")
+    exported = torch.jit.load(tmp_path / "model.pt")(torch.from_numpy(X))
+    np.testing.assert_allclose(exported.detach(), model.predict(X))
+    model.save(tmp_path / "stack.pt")
+    program = Path(os.environ["LIESTACK_BIN"]) / "export_stack"
+    subprocess.run([program, tmp_path / "stack.pt", tmp_path / "from-cpp.pt"], check=True)
+    assert torch.jit.load(tmp_path / "from-cpp.pt")(torch.from_numpy(X)).equal(exported)
+
+
+def test_fitting_shows_progress_only_if_verbose_and_leaves_torchs_generator_alone(capsys):
+    X, y = datasets.load_iris(return_X_y=True)
+    state = torch.get_rng_state()
+    StackClassifier(**BRIEF).fit(X, y)
+    assert capsys.readouterr().err == "" and torch.get_rng_state().equal(state)
+    StackClassifier(verbose=1, **BRIEF).fit(X, y)
+    assert "fine-tuning: 100%" in capsys.readouterr().err
+
+
+def test_another_thread_runs_during_training_and_ctrl_c_stops_it(digits):
+    threading.Timer(0.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        RBM(n_iter=10**9).fit(digits)

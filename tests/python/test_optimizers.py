@@ -1,0 +1,214 @@
+import copy
+import io
+import os
+import subprocess
+from pathlib import Path
+
+import liestack
+import pytest
+import torch
+from torch import nn
+
+OPTIONS = {
+    "SGD": dict(lr=0.01, momentum=0.9, dampening=0.1, weight_decay=0.1),
+    "Adam": dict(lr=0.01, betas=(0.8, 0.9), amsgrad=True, weight_decay=0.1),
+    "AdamW": dict(lr=0.01),
+    "RMSprop": dict(lr=0.01, momentum=0.5, centered=True),
+    "Adagrad": dict(lr=0.01, lr_decay=0.1, initial_accumulator_value=0.2),
+    "LBFGS": dict(max_iter=3),
+}
+FIRST_ORDER = list(OPTIONS)[:-1]
+
+
+def ours(name, parameters, **options):
+    return getattr(liestack, "Stiefel" + name)(parameters, **OPTIONS[name] | options)
+
+
+def tagged_model(dtype=torch.float32):
+    torch.manual_seed(1)
+    model = nn.Sequential(nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 6), nn.Linear(6, 3)).to(dtype)
+    liestack.make_orthogonal(model[0])
+    liestack.make_orthonormal(model[2])
+    return model
+
+
+def loss_of(model):
+    x = torch.linspace(-9, 9, 80).sin().view(10, 8).to(next(model.parameters()).dtype)
+    return (model(x) - x[:, :3]).float().square().mean()
+
+
+def train(model, optimizer, steps=3, sign=1):
+    def closure():
+        optimizer.zero_grad()
+        loss = sign * loss_of(model)
+        loss.backward()
+        return loss
+
+    return [optimizer.step(closure).item() for _ in range(steps)]
+
+
+def assert_same(model, other, **tolerances):
+    torch.testing.assert_close(
+        model.state_dict(), other.state_dict(), **{"rtol": 0, "atol": 0} | tolerances
+    )
+
+
+@pytest.fixture(scope="module")
+def from_cpp(tmp_path_factory):
+    path = tmp_path_factory.mktemp("steps") / "steps.pt"
+    subprocess.run([Path(os.environ["LIESTACK_BIN"]) / "write_steps", path], check=True)
+    return torch.load(path, weights_only=False)
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_tagged_weights_match_cpp_bit_for_bit(name, from_cpp):
+    weights = [start.clone() for start in from_cpp["starts"]]
+    for i, weight in enumerate(weights):
+        (liestack.make_orthogonal if i % 2 else liestack.make_orthonormal)(weight)
+
+    def closure():
+        loss = torch.zeros((), dtype=torch.float64)
+        for weight, slope in zip(weights, from_cpp["slopes"], strict=True):
+            weight.grad = slope
+            loss += (slope.conj() * weight).sum().real
+        return loss
+
+    optimizer = ours(name, weights)
+    for _ in range(3):
+        optimizer.step(closure)
+    torch.testing.assert_close(weights, from_cpp[name], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", FIRST_ORDER)
+@pytest.mark.parametrize("way", ["foreach", "fused"])
+def test_untagged_parameters_get_torchs_own_update(name, way):
+    options = {} if (name, way) == ("RMSprop", "fused") else {way: True}
+    model = tagged_model()
+    free = [model[0].bias, model[3].weight]
+    twins = [parameter.detach().clone() for parameter in free]
+    torchs = getattr(torch.optim, name)(twins, **OPTIONS[name], **options)
+    optimizer = ours(name, model.parameters(), **options)
+    assert isinstance(optimizer, type(torchs))
+    for _ in range(3):
+        train(model, optimizer, 1)
+        for twin, parameter in zip(twins, free, strict=True):
+            twin.grad = parameter.grad
+        torchs.step()
+    torch.testing.assert_close(free, twins, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_maximizing_is_minimizing_the_negative(name):
+    if name == "LBFGS" and "maximize" not in torch.optim.LBFGS([torch.ones(1)]).defaults:
+        pytest.skip("this PyTorch's LBFGS cannot maximize")
+    down, up = tagged_model(), tagged_model()
+    losses = train(down, ours(name, down.parameters()))
+    train(up, ours(name, up.parameters(), maximize=True), sign=-1)
+    assert losses[-1] < losses[0]
+    assert_same(up, down)
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_state_resumes_bit_for_bit_through_the_safe_loader_and_through_deepcopy(name, dtype):
+    model = tagged_model(dtype)
+    optimizer = ours(name, model.parameters())
+    train(model, optimizer)
+    file = io.BytesIO()
+    torch.save([model.state_dict(), optimizer.state_dict()], file)
+    copied = copy.deepcopy((model, optimizer))
+    train(model, optimizer)
+
+    resumed = tagged_model(dtype)
+    optimizer = ours(name, resumed.parameters(), lr=0.5)
+    weights, state = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+    resumed.load_state_dict(weights)
+    optimizer.load_state_dict(state)
+    for twin in [(resumed, optimizer), copied]:
+        train(*twin)
+        assert_same(twin[0], model)
+
+
+def test_schedulers_and_groups_set_each_weights_rate():
+    model, expected = tagged_model(), tagged_model()
+    optimizer = liestack.StiefelSGD([{"params": model[0].parameters(), "lr": torch.tensor(0.25)}])
+    optimizer.add_param_group({"params": model[2].parameters(), "lr": 0.125})
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    for rate in [0.25, 0.125]:
+        train(model, optimizer, 1)
+        scheduler.step()
+        expected.zero_grad()
+        loss_of(expected).backward()
+        liestack.StiefelSGD(expected[0].parameters(), lr=rate).step()
+        liestack.StiefelSGD(expected[2].parameters(), lr=rate / 2).step()
+    assert_same(model, expected)
+
+
+def test_hooks_run_once_and_clipping_shortens_the_step():
+    torch.optim.SGD([torch.ones(1)])  # This puts torch's hooks around SGD's own step too.
+    model = tagged_model(torch.float64)
+    optimizer = liestack.StiefelSGD(model.parameters(), lr=1)
+    calls = []
+    optimizer.register_step_pre_hook(
+        lambda *_: calls.append(nn.utils.clip_grad_norm_(model.parameters(), 1e-4))
+    )
+    optimizer.register_step_post_hook(lambda *_: calls.append(None))
+    before = model[2].weight.clone()
+    train(model, optimizer, 1)
+    assert len(calls) == 2 and 0 < (model[2].weight - before).norm() < 2e-4
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_autocast_with_a_grad_scaler_steps_as_without_and_skips_overflows(fused):
+    model, expected = tagged_model(), tagged_model()
+    optimizer = ours("SGD", model.parameters(), fused=fused)
+    scaler = torch.amp.GradScaler("cpu", init_scale=2.0**40, backoff_factor=2.0**-30)
+    for _ in range(4):
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.float16):
+            loss = loss_of(model)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    train(expected, ours("SGD", expected.parameters()))
+    assert_same(model, expected, atol=1e-4)
+    assert liestack.orthogonality_error(model[2].weight) < 1e-6
+
+
+def test_a_compiled_model_trains_as_the_plain_one():
+    model, expected = tagged_model(), tagged_model()
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    train(compiled, ours("AdamW", compiled.parameters()))
+    train(expected, ours("AdamW", expected.parameters()))
+    assert_same(model, expected, atol=1e-6)
+
+
+def test_a_refused_step_changes_nothing():
+    model, before = tagged_model(), tagged_model()
+    optimizer = ours("Adam", model.parameters())
+    loss_of(model).backward()
+    model[2].weight.grad[0, 0] = torch.nan
+    with pytest.raises(liestack.NonFiniteGradientError, match='"weight" of shape'):
+        optimizer.step()
+    assert_same(model, before)
+    assert not optimizer.state
+    with pytest.warns(UserWarning, match="no parameter"):
+        ours("SGD", model[3].parameters()).step()
+
+
+def test_lbfgs_says_why_it_stopped():
+    target = torch.randn(9, 4, dtype=torch.float64)
+    x = torch.randn_like(target).requires_grad_()
+    liestack.make_orthonormal(x)
+    optimizer = liestack.StiefelLBFGS([x], max_iter=100)
+
+    def closure():
+        x.grad = None
+        loss = (x - target).square().sum()
+        loss.backward()
+        return loss.item()
+
+    optimizer.step(closure)
+    u, _, vh = torch.linalg.svd(target, full_matrices=False)
+    assert optimizer.status.stop == "tolerance_grad" and optimizer.status.is_finished
+    torch.testing.assert_close(x, u @ vh, rtol=0, atol=1e-6)

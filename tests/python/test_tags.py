@@ -1,0 +1,120 @@
+import copy
+import gc
+import io
+import pickle
+import weakref
+
+import liestack
+import pytest
+import torch
+from torch import nn
+
+
+def drift(matrices):
+    rows = nn.functional.normalize(matrices.detach().double(), dim=-1)
+    return (rows @ rows.mT - torch.eye(rows.shape[-2])).abs().max()
+
+
+def test_each_kind_of_layer_is_read_its_own_way():
+    model = nn.ModuleDict(
+        {
+            "words": nn.Embedding(9, 8),
+            "norm": nn.LayerNorm((2, 8)),
+            "head": nn.Linear(8, 9),
+            "conv": nn.Conv2d(6, 3, 3, groups=3),
+            "up": nn.ConvTranspose1d(4, 3, 2),
+            "lstm": nn.LSTM(8, 4),
+            "gru": nn.GRUCell(8, 4),
+            "attention": nn.MultiheadAttention(8, 2),
+        }
+    )
+    model.head.weight = model.words.weight
+    names = liestack.make_orthogonal(model, lambda name: "out_proj" not in name)
+    assert names == [
+        "conv.weight",
+        "up.weight",
+        "lstm.weight_ih_l0",
+        "lstm.weight_hh_l0",
+        "gru.weight_ih",
+        "gru.weight_hh",
+        "attention.in_proj_weight",
+    ]
+    assert drift(model.up.weight.transpose(0, 1).flatten(1)) < 1e-6
+    assert drift(model.lstm.weight_ih_l0.view(4, 4, 8)) < 1e-6
+    assert drift(model.gru.weight_hh.view(3, 4, 4)) < 1e-6
+    assert drift(model.attention.in_proj_weight.view(6, 4, 8)) < 1e-6
+    assert liestack.make_orthonormal(model, lambda _, weight: weight.shape == (8, 8)) == [
+        "attention.out_proj.weight"
+    ]
+
+
+def saved_and_loaded(model):
+    file = io.BytesIO()
+    torch.save(model, file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+
+
+def with_its_own_state(model):
+    model.load_state_dict(copy.deepcopy(model.state_dict()))
+    return model
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [
+        lambda model: copy.deepcopy(copy.deepcopy(model)),
+        lambda model: pickle.loads(pickle.dumps(model)),
+        saved_and_loaded,
+        lambda model: model.to(torch.bfloat16).double(),
+        with_its_own_state,
+    ],
+)
+def test_tags_survive(copied):
+    model = nn.Sequential(nn.Linear(6, 4), nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 4))
+    model[3].weight = model[2].weight
+    liestack.make_orthogonal(model[0])
+    nn.init.orthogonal_(model[1].weight)
+    liestack.untag_orthonormal(model[1].weight)
+    liestack.make_orthonormal(model[2].weight, stack=2)
+    model = copied(model)
+    assert type(model[0].weight) is nn.Parameter and model[3].weight is model[2].weight
+    optimizer = liestack.StiefelAdam(model.parameters(), lr=0.1)
+    model(torch.randn(5, 6, dtype=model[0].weight.dtype)).sum().backward()
+    optimizer.step()
+    assert drift(model[0].weight) < 1e-6 and drift(model[2].weight.view(2, 2, 4)) < 1e-6
+    assert drift(model[1].weight) > 0.01
+
+
+def test_a_copy_has_its_own_values_and_a_tag_keeps_nothing_alive():
+    weight = torch.randn(3, 5, requires_grad=True)
+    liestack.make_orthonormal(weight)
+    twin = copy.deepcopy(weight)
+    weight.detach().zero_()
+    assert liestack.is_tagged_orthonormal(twin) and twin.requires_grad and drift(twin) < 1e-6
+    gc.disable()
+    try:
+        gone = weakref.ref(weight)
+        del weight
+        assert gone() is None
+    finally:
+        gc.enable()
+
+
+def test_mistakes_are_named():
+    layer = nn.Linear(5, 3)
+    for view in [layer.weight.data, layer.weight.T]:
+        with pytest.raises(liestack.Error, match="parameter itself"):
+            liestack.make_orthonormal(view)
+    with pytest.raises(liestack.Error, match="run the model once"):
+        liestack.make_orthogonal(nn.LazyLinear(3))
+    with pytest.raises(TypeError, match="one weight"):
+        liestack.make_orthogonal(layer, stack=3)
+
+
+def test_the_geometry_follows_the_dense_formula():
+    x = liestack.nearest_orthonormal(torch.randn(7, 3, dtype=torch.float64))
+    g = torch.randn_like(x)
+    end = liestack.geodesic(x, -0.3 * liestack.riemannian_gradient(x, g))
+    torch.testing.assert_close(end, torch.matrix_exp(0.3 * (x @ g.T - g @ x.T)) @ x)
+    along = x.T @ liestack.project_tangent(x, g)
+    torch.testing.assert_close(along, -along.T)
