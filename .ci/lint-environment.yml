@@ -5,4 +5,6 @@ channels:
 dependencies:
   - clang-tools=22
   - clang=22
+  - mypy
+  - python=3.13 # mypy reads no newer syntax than that of its own Python.
   - ruff

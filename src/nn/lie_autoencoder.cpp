@@ -145,10 +145,16 @@ Schedule LieAutoencoderImpl::schedule(const torch::Tensor& inputs) const {
   const torch::Tensor x = to_scaled(inputs, input_scaling);
   const torch::Tensor squares = x.var(0, /*unbiased=*/false) + (x.mean(0) - centre).square();
   const double length = std::sqrt(squares.sum().item<double>());
-  return {.lr = length > 0 ? 2 / length : 0,
+  // On little data, L-BFGS is as quick as a few hundred steps of SGD, and ends at the minimum.
+  constexpr int64_t kLittleWork = 2'000'000;
+  const bool learns = options.hidden() < options.inputs();
+  const bool is_little =
+      learns && inputs.size(0) * weight.numel() <= kLittleWork && inputs.size(0) <= 10'000;
+  return {.optimizer = is_little ? OptimizerKind::LBFGS : OptimizerKind::SGD,
+          .lr = length > 0 ? 2 / length : 0,
           .batch_size = 256,
           .epochs = 3,
-          .least_steps = options.hidden() < options.inputs() ? 400 : 0};
+          .least_steps = learns ? 400 : 0};
 }
 
 Dense LieAutoencoderImpl::encoder() const {

@@ -22,6 +22,9 @@ std::string place_of(const Progress& progress) {
 
 Schedule as_in_version1(Schedule schedule) {
   schedule.least_steps = 0;
+  if (schedule.optimizer == OptimizerKind::LBFGS) {
+    schedule.optimizer = OptimizerKind::SGD;
+  }
   return schedule;
 }
 

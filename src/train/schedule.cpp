@@ -33,6 +33,11 @@ void check(const Schedule& schedule, const TrainOptions& options) {
 } // namespace
 
 Schedule resolve(Schedule schedule, const TrainOptions& options, int64_t rows) {
+  if (schedule.optimizer == OptimizerKind::LBFGS &&
+      (options.optimizer() || options.epochs() || options.batch_size() || options.lr() ||
+       options.momentum() || options.max_steps() || options.final_lr_share() != 0)) {
+    schedule.optimizer = OptimizerKind::SGD;
+  }
   const OptimizerKind optimizer = options.optimizer().value_or(schedule.optimizer);
   if (optimizer == OptimizerKind::LBFGS) {
     TORCH_CHECK(!options.lr() && !options.momentum() && !options.batch_size(),

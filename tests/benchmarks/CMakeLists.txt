@@ -8,6 +8,8 @@ add_dependencies(benchmarks mnist-data)
 
 set(LIESTACK_BENCHMARK_DEVICE cpu CACHE STRING "The --device of the benchmark preset")
 add_custom_target(benchmark-report
-  COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/report.py" $<TARGET_FILE:benchmarks>
-          "${PROJECT_BINARY_DIR}/benchmark-out" --device ${LIESTACK_BENCHMARK_DEVICE}
-  DEPENDS benchmarks USES_TERMINAL VERBATIM)
+  COMMAND "${CMAKE_COMMAND}" -E env --modify "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python"
+          "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/report.py" $<TARGET_FILE:benchmarks>
+          "${PROJECT_BINARY_DIR}/benchmark-out" "${LIESTACK_MNIST_DIR}"
+          --device ${LIESTACK_BENCHMARK_DEVICE}
+  DEPENDS benchmarks $<TARGET_NAME_IF_EXISTS:liestack_python> USES_TERMINAL VERBATIM)

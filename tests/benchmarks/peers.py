@@ -156,25 +156,6 @@ def eigenvectors(make, n):
     return {"seconds": statistics.median(times), "steps": fewest}
 
 
-def scikit_learn_rbm():
-    from sklearn.neural_network import BernoulliRBM
-    from threadpoolctl import threadpool_limits
-
-    batch, weight = torch.rand(100, 784), torch.randn(500, 784)
-    hidden, visible, gradient = torch.empty(100, 500), torch.empty(100, 784), torch.empty(500, 784)
-
-    def products():
-        torch.mm(batch, weight.T, out=hidden)
-        torch.mm(hidden, weight, out=visible)
-        torch.mm(visible, weight.T, out=hidden)
-        torch.mm(hidden.T, batch, out=gradient)
-        torch.mm(hidden.T, visible, out=gradient)
-
-    rbm = BernoulliRBM(500, batch_size=100, learning_rate=0.01)
-    with threadpool_limits(1):
-        return {"ratio": ratio(lambda: rbm.partial_fit(batch.numpy()), products, 100)}
-
-
 def measure(device):
     """The counters of each measurement, under the names of the C++ benchmarks."""
     torch.set_num_threads(1)
@@ -190,6 +171,4 @@ def measure(device):
                 results[f"step/{name}/{m}x{n}/norm:0.03/threads:1"] = step_cost(make, m, n)
             for n in [10, 100]:
                 results[f"eigen/{name}/1000x{n}"] = eigenvectors(make, n)
-    if importlib.util.find_spec("sklearn"):
-        results["rbm/sklearn"] = scikit_learn_rbm()
     return results

@@ -1,6 +1,7 @@
 """Runs the benchmarks, and writes table.md and step-cost.svg."""
 
 import argparse
+import importlib.util
 import json
 import math
 import platform
@@ -111,6 +112,8 @@ def other_figures(results):
             lines.append(f"GFLOP/s: {run['mm']:.0f} by torch::mm, {run['ours']:.0f} by our backend")
         elif kind in ["small", "low_rank"]:
             lines.append(f"{name}: {run['real_time']:.2f} ms, {run['speedup']:.1f} times faster")
+        elif kind == "overhead":
+            lines.append(f"StiefelAdam, {rest[0]} of 8x4: {run['microseconds']:.0f} microseconds")
         elif kind == "scale":
             lines.append(f"{name}: {run['seconds']:.3f} s, {run['megabytes']:.0f} MB")
         elif kind in ["rbm", "files", "tagging", "replay", "lengths"] or (
@@ -156,6 +159,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
     parser.add_argument("folder", type=Path)
+    parser.add_argument("mnist")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     folder, device = arguments.folder, arguments.device
@@ -175,6 +179,11 @@ def main():
         parts += ["With LibTorch's products:\n", cost_by_norm(on_blas)]
         parts += [work_of_solvers(results | manifold_peers.measure())]
         parts += [time_to_eigenvectors(results), other_figures(results)]
+        if importlib.util.find_spec("liestack"):
+            import from_python
+
+            lines = from_python.measure(arguments.mnist)
+            parts += ["From Python:\n", "".join(f"- {line}\n" for line in lines)]
         (folder / "step-cost.svg").write_text(chart(results), encoding="utf-8")
     (folder / "table.md").write_text("\n".join(parts), encoding="utf-8")
     print("\n".join(parts))

@@ -4,6 +4,7 @@
 
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
+#include <liestack/optim/adam.h>
 #include <liestack/optim/sgd.h>
 #include <liestack/stiefel/tag.h>
 
@@ -44,9 +45,23 @@ void small_matrices(benchmark::State& state, int64_t m, int64_t n, bool stacked)
   state.counters["speedup"] = 1 / state.counters["ratio"];
 }
 
+// A step with next to no arithmetic, which from_python.py repeats.
+void overhead(benchmark::State& state, int count) {
+  at::set_num_threads(1);
+  std::vector<at::Tensor> parameters(count);
+  std::ranges::generate(parameters, [] { return small_parameter({4, 8}, 1); });
+  liestack::StiefelAdam optimizer(parameters);
+  state.counters["microseconds"] = 1e6 * report_ratio(state, [&] { optimizer.step(); }, [] {});
+}
+
 } // namespace
 
 void add_small_matrices() {
+  for (const int count : {1, 10, 100}) {
+    add(fmt::format("overhead/{}", count), [=](auto& state) {
+      overhead(state, count);
+    })->Iterations(2000);
+  }
   for (const int m : {16, 64}) {
     for (const bool stacked : {true, false}) {
       add(fmt::format("small/{}/{}x16", stacked ? "stacked" : "separate", m),

@@ -79,11 +79,14 @@ TEST(CategoricalRBM, LongChainsAndPersistentOnesGiveTheLikelihoodGradient) {
 }
 
 TEST(CategoricalRBM, EveryRuleRaisesTheExactLikelihoodWithItsDefaults) {
+  const at::Tensor data =
+      at::where(at::rand({400, 3}) < 0.15, at::randint(3, {400, 3}, at::kLong), two_sequences(200));
   for (const RBMOptions& options : {three_sites(), three_sites().rule(RBMRule::REBA),
                                     three_sites().rule(RBMRule::PCD).centred(true)}) {
     const RBM rbm = random_rbm(options, 0.1);
-    pretrain({rbm}, two_sequences(50));
-    EXPECT_GT(log_likelihood(rbm, two_sequences(1)).item<double>(), -1.5) << *rbm; // At best −0.69.
+    pretrain({rbm}, data);
+    // The truth gives about −1.8, and the best independent sites −2.7.
+    EXPECT_GT(log_likelihood(rbm, data).item<double>(), -2.4) << *rbm;
   }
 }
 

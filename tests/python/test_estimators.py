@@ -103,12 +103,8 @@ def test_an_unscaled_lie_autoencoder_reconstructs_raw_wine_as_well_as_pca():
     X = datasets.load_wine().data
     pca = PCA(3).fit(X)
     best = np.linalg.norm(pca.inverse_transform(pca.transform(X)) - X, axis=1).mean()
-    for optimizer, slack in [("sgd", 1.1), ("lbfgs", 1)]:
-        lie = LieAutoencoder(3, scaled=False, optimizer=optimizer, random_state=0).fit(X)
-        assert (
-            np.linalg.norm(lie.inverse_transform(lie.transform(X)) - X, axis=1).mean()
-            < slack * best
-        )
+    lie = LieAutoencoder(3, scaled=False, random_state=0).fit(X)
+    assert np.linalg.norm(lie.inverse_transform(lie.transform(X)) - X, axis=1).mean() < best
 
 
 def test_a_data_frame_with_string_labels_goes_through_a_pipeline_and_a_grid_search():

@@ -154,7 +154,8 @@ def test_hooks_run_once_and_clipping_shortens_the_step():
     )
     optimizer.register_step_post_hook(lambda *_: calls.append(None))
     before = model[2].weight.clone()
-    train(model, optimizer, 1)
+    loss_of(model).backward()
+    optimizer.step()
     assert len(calls) == 2 and 0 < (model[2].weight - before).norm() < 2e-4
 
 

@@ -109,7 +109,7 @@ TEST_F(AnyRows, OtherWeightsGiveTheWeightedMean) {
   const double mean = (weights.dot(targets) / weights.sum()).item<double>();
   for (const auto& [options, tolerance] :
        {std::pair(TrainOptions().optimizer(OptimizerKind::LBFGS), 1e-4),
-        {TrainOptions().lr(0.02).epochs(200), 0.1}}) {
+        {TrainOptions().lr(0.1).epochs(200), 0.03}}) {
     const Stack constant(StackOptions({Dense(DenseOptions(at::zeros({1, 1}), at::zeros({1})))},
                                       StackKind::Regressor));
     fine_tune(constant, at::zeros({90, 1}), targets,

@@ -62,7 +62,7 @@ def examples(X: Any, y: Array | None, sample_weight: Any) -> Examples:
     """Small data is sorted, so that neither the rows' order nor their units change the result."""
     weights = None
     if sample_weight is not None:
-        weights = _check_sample_weight(sample_weight, X, np.float64, ensure_non_negative=True)
+        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
     y = np.zeros(X.shape[0]) if y is None else y
     if X.size <= _MOST_SORTED_ENTRIES and (weights is None or weights.any()):
         kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)

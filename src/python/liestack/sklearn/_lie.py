@@ -23,8 +23,9 @@ class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         Whether to scale each feature by its range first. Inputs and reconstructions stay raw.
     epochs, batch_size, learning_rate : default=None
         By default they follow the data.
-    optimizer : {"sgd", "lbfgs"}, default="sgd"
-        L-BFGS takes all rows in each step, and goes on to the exact minimum.
+    optimizer : {"sgd", "lbfgs"}, default=None
+        L-BFGS takes all rows in each step, and goes on to the minimum. It is the default for
+        little data.
     verbose : int, default=0
         Whether to show a progress bar.
     random_state : int, RandomState or None, default=None
@@ -44,7 +45,7 @@ class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         "epochs": [Interval(Integral, 0, None, closed="left"), None],
         "batch_size": [Interval(Integral, 1, None, closed="left"), None],
         "learning_rate": [Interval(Real, 0, None, closed="neither"), None],
-        "optimizer": [StrOptions({"sgd", "lbfgs"})],
+        "optimizer": [StrOptions({"sgd", "lbfgs"}), None],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
     }
@@ -58,7 +59,7 @@ class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
-        optimizer: str = "sgd",
+        optimizer: str | None = None,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:

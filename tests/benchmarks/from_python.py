@@ -1,0 +1,145 @@
+"""liestack's Python package beside its peers, in one process and on one thread."""
+
+import gzip
+import importlib.util
+import statistics
+from pathlib import Path
+
+import liestack
+import peers
+import torch
+from liestack.sklearn import RBM
+from peers import ratio, seconds_of
+from sklearn.neural_network import BernoulliRBM
+from threadpoolctl import threadpool_limits
+from torch import nn
+
+
+def liestack_peer(start, lr, momentum):
+    weight = nn.Parameter(start.clone())
+    liestack.make_orthonormal(weight)
+    return (lambda: weight), liestack.StiefelSGD([weight], lr, momentum=momentum)
+
+
+def microseconds_of_tiny_step(count):
+    """As overhead/`count` in small_matrices.cpp."""
+    weights = [torch.randn(4, 8) for _ in range(count)]
+    for weight in weights:
+        liestack.make_orthonormal(weight)
+        weight.grad = torch.randn(4, 8)
+    optimizer = liestack.StiefelAdam(weights)
+    return 1e6 * statistics.median(seconds_of(optimizer.step) for _ in range(2000))
+
+
+def training_digits(folder):
+    def read(stem, header):
+        data = next(Path(folder).glob(f"train-{stem}*ubyte*")).read_bytes()
+        data = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
+        return torch.frombuffer(bytearray(data[header:]), dtype=torch.uint8)
+
+    return read("images", 16).view(-1, 784) / 255, read("labels", 8).long()
+
+
+# Each takes orthonormal starts, and returns a function that gives the weights as [out, in] and the
+# Adam that moves them.
+
+
+def by_liestack(starts, lr):
+    weights = [nn.Parameter(start) for start in starts]
+    for weight in weights:
+        liestack.make_orthonormal(weight)
+    return (lambda: weights), liestack.StiefelAdam(weights, lr)
+
+
+def by_geoopt(starts, lr):
+    import geoopt
+
+    weights = [
+        geoopt.ManifoldParameter(s.T.contiguous(), geoopt.EuclideanStiefel()) for s in starts
+    ]
+    return (lambda: [weight.T for weight in weights]), geoopt.optim.RiemannianAdam(weights, lr)
+
+
+def by_pogo(starts, lr):
+    import pogo.base
+
+    weights = [nn.Parameter(start[None]) for start in starts]
+    return (lambda: [weight[0] for weight in weights]), pogo.POGO(
+        weights, pogo.base.VectorAdam(), lr
+    )
+
+
+# POGO's Adam scales a whole matrix to length 1, so its rates are others.
+TRAINERS = {
+    "liestack": (by_liestack, [1e-3, 3e-3, 1e-2]),
+    "geoopt": (by_geoopt, [1e-3, 3e-3, 1e-2]),
+    "pogo": (by_pogo, [0.3, 1, 3]),
+}
+
+
+def seconds_to_accuracy(make, lr, images, labels, limit):
+    """A 784-256-128-10 ReLU network with a free head, to 97% on the last 10,000 training images."""
+    torch.manual_seed(0)
+    weights, optimizer = make([peers.random_weight(784, 256), peers.random_weight(256, 128)], lr)
+    biases, head = [nn.Parameter(torch.zeros(n)) for n in [256, 128]], nn.Linear(128, 10)
+    optimizers = [optimizer, torch.optim.Adam([*biases, *head.parameters()], 3e-3)]
+
+    def logits(x):
+        for weight, bias in zip(weights(), biases, strict=True):
+            x = nn.functional.linear(x, weight, bias).relu()
+        return head(x)
+
+    def train():
+        for rows in torch.randint(50_000, (50, 256)):
+            nn.functional.cross_entropy(logits(images[rows]), labels[rows]).backward()
+            for each in optimizers:
+                each.step()
+                each.zero_grad()
+
+    seconds = 0
+    while seconds < limit:
+        seconds += seconds_of(train)
+        with torch.no_grad():
+            if (logits(images[50_000:]).argmax(1) == labels[50_000:]).float().mean() >= 0.97:
+                return seconds
+    return limit
+
+
+def rbm_speedups(images):
+    """How many times faster than BernoulliRBM."""
+    speedups = {}
+    for hidden, batch, rows in [(256, 10, 2000), (500, 100, 10_000), (16, 10, 10_000)]:
+        for dtype in [torch.float32, torch.float64]:
+            X = images[:rows].to(dtype).numpy()
+            ours, theirs = (
+                kind(hidden, batch_size=batch, n_iter=1) for kind in [RBM, BernoulliRBM]
+            )
+            speedups[f"fit, {hidden} units, batch {batch}, {dtype}"] = ratio(
+                lambda X=X, rbm=theirs: rbm.fit(X), lambda X=X, rbm=ours: rbm.fit(X), 2
+            )
+    X = images[:100].double().numpy()
+    ours, theirs = RBM(500, batch_size=100), BernoulliRBM(500, batch_size=100)
+    speedups["partial_fit, 500 units, batch 100"] = ratio(
+        lambda: theirs.partial_fit(X), lambda: ours.partial_fit(X), 20
+    )
+    return speedups
+
+
+def measure(mnist_folder):
+    """Lines of the report."""
+    torch.set_num_threads(1)
+    images, labels = training_digits(mnist_folder)
+    for m, n in peers.SHAPES:
+        yield f"StiefelSGD, {m}x{n}: {peers.step_cost(liestack_peer, m, n)['ratio']:.1f} units"
+    for count in [1, 10, 100]:
+        yield f"StiefelAdam, {count} of 8x4: {microseconds_of_tiny_step(count):.0f} microseconds"
+    for name, (make, rates) in TRAINERS.items():
+        if importlib.util.find_spec(name):
+            best, best_rate = 30, None
+            for lr in rates:
+                if (seconds := seconds_to_accuracy(make, lr, images, labels, best)) < best:
+                    best, best_rate = seconds, lr
+            yield f"To 97% on MNIST by {name}: {best:.1f} s at the rate {best_rate}"
+    with threadpool_limits(1):
+        for name, speedup in rbm_speedups(images).items():
+            yield f"RBM {name}: {speedup:.1f} times as fast as BernoulliRBM"
