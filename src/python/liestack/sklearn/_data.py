@@ -67,6 +67,13 @@ def examples(X: Any, y: Array | None, sample_weight: Any) -> Examples:
     if X.size <= _MOST_SORTED_ENTRIES and (weights is None or weights.any()):
         kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         order = kept[np.lexsort([_keys(y[kept].reshape(len(kept), -1)), _keys(X[kept])])]
+        if (
+            weights is not None
+            and weights.sum() * X.size <= _MOST_SORTED_ENTRIES * len(y)
+            and not (weights % 1).any()
+        ):
+            # The core's result would differ from that of copies by rounding, which training grows.
+            order, weights = order.repeat(weights[order].astype(int)), None
         X, y, weights = X[order], y[order], None if weights is None else weights[order]
     return Examples(as_tensor(X), as_tensor(y), None if weights is None else as_tensor(weights))
 
