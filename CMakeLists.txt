@@ -25,6 +25,7 @@ endif()
 
 if(is_development)
   enable_testing()
+  include(cmake/Reference.cmake)
   add_subdirectory(examples)
   add_subdirectory(tests)
   include(cmake/Install.cmake)

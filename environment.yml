@@ -21,6 +21,8 @@ dependencies:
   - pytest
   - scikit-learn
   - pandas
+  # The API reference
+  - doxygen
   # The Python package
   - pip
   - pybind11

@@ -4,14 +4,14 @@ set_target_properties(mnist_data PROPERTIES UNITY_BUILD ON)
 target_include_directories(mnist_data PUBLIC mnist)
 target_link_libraries(mnist_data PRIVATE liestack::liestack liestack_fmt ZLIB::ZLIB)
 
-set(command_line mnist/arguments.cpp mnist/main.cpp mnist/numbers.cpp mnist/recipes.cpp)
+set(command_line mnist/arguments.cpp mnist/chart.cpp mnist/main.cpp mnist/numbers.cpp mnist/recipes.cpp)
 set(commands
   mnist/compare/compare.cpp mnist/compare/experiments.cpp mnist/compare/gallery.cpp
   mnist/compare/html.cpp mnist/compare/report.cpp mnist/compare/results.cpp mnist/compare/study.cpp
   mnist/compare/verdicts.cpp
-  mnist/autoencode.cpp mnist/cluster.cpp mnist/description.cpp mnist/evaluate.cpp
-  mnist/interrupt.cpp mnist/pictures.cpp mnist/pipeline.cpp mnist/progress.cpp mnist/run.cpp
-  mnist/run_folder.cpp mnist/sample.cpp mnist/train.cpp)
+  mnist/autoencode.cpp mnist/certify.cpp mnist/cluster.cpp mnist/description.cpp mnist/evaluate.cpp
+  mnist/interrupt.cpp mnist/pictures.cpp mnist/pipeline.cpp mnist/progress.cpp mnist/robustness.cpp
+  mnist/run.cpp mnist/run_folder.cpp mnist/sample.cpp mnist/train.cpp)
 set_source_files_properties(${command_line} PROPERTIES UNITY_GROUP command_line)
 set_source_files_properties(${commands} PROPERTIES UNITY_GROUP commands)
 liestack_add_program(mnist ${commands} ${command_line})

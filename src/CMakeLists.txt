@@ -32,10 +32,10 @@ liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp lo
 liestack_add_folder(step/lbfgs factor.cpp lbfgs.cpp line_search.cpp manifold.cpp pairs.cpp)
 liestack_add_folder(optim lbfgs.cpp stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp layer_weights.cpp
-  lie_autoencoder.cpp noise.cpp rbm.cpp rbm_kernels.cpp rbm_likelihood.cpp rbm_rules.cpp
+  lie_autoencoder.cpp max_min.cpp noise.cpp rbm.cpp rbm_kernels.cpp rbm_likelihood.cpp rbm_rules.cpp
   rbm_units.cpp scalings.cpp sparse_autoencoder.cpp stack.cpp tag_module.cpp)
-liestack_add_folder(train columns.cpp conditioning.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp
-  full_batch.cpp margin.cpp new_stack.cpp pilot.cpp pretrain.cpp rows.cpp run.cpp run_description.cpp
+liestack_add_folder(train certificate.cpp columns.cpp conditioning.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp
+  full_batch.cpp margin.cpp new_stack.cpp pilot.cpp pretrain.cpp radius.cpp rows.cpp run.cpp run_description.cpp
   schedule.cpp scheduled_optimizer.cpp selection.cpp snapshot.cpp snapshot_version1.cpp
   sparse_rows.cpp start.cpp supervision.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)

@@ -10,7 +10,7 @@ set(optimizer_tests
 set(model_tests
   nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_categorical_test.cpp nn/rbm_likelihood_test.cpp
   nn/rbm_test.cpp nn/rbm_theorems_test.cpp nn/stack_test.cpp nn/tag_module_test.cpp
-  train/defaults_test.cpp train/fine_tune_test.cpp train/full_batch_test.cpp train/pretrain_test.cpp
+  train/certificate_test.cpp train/defaults_test.cpp train/fine_tune_test.cpp train/full_batch_test.cpp train/pretrain_test.cpp
   train/rows_test.cpp examples/idx_test.cpp)
 if(TARGET liestack_gloo)
   list(APPEND model_tests train/distributed_test.cpp)
@@ -69,7 +69,7 @@ function(liestack_add_pytest name file)
 endfunction()
 
 foreach(name IN ITEMS compare inputs mnist one_file_examples out_folder python_export python_files
-                      resume)
+                      resume tutorial)
   liestack_add_pytest(Programs.${name} examples/test_${name}.py
     "LIESTACK_MNIST=${LIESTACK_MNIST_DIR}" "LIESTACK_GLOO=$<TARGET_NAME_IF_EXISTS:liestack_gloo>")
 endforeach()

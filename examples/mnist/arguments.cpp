@@ -38,7 +38,13 @@ class Parser {
     define_autoencode();
     define_sample();
     add_command("evaluate", "Run a saved or exported model on the test images");
-    command_->add_option("--model", arguments_.model, "model.pt or stack.pt")
+    command_->add_option("--model", arguments_.models, "model.pt or stack.pt")
+        ->type_name("FILE")
+        ->expected(1)
+        ->required();
+    add_command("certify", "Plot how far the test images can change before classifiers fail");
+    add_output();
+    command_->add_option("--model", arguments_.models, "The stack.pt of each classifier")
         ->type_name("FILE")
         ->required();
     add_command("compare", "Put both papers to the test, in report.html and results.csv");
@@ -55,7 +61,7 @@ class Parser {
       return std::nullopt;
     } catch (const CLI::RequiredError&) {
       TORCH_CHECK(!app_.get_subcommands().empty(),
-                  "name a command first: train, autoencode, sample, evaluate or compare");
+                  "name a command first: train, autoencode, sample, evaluate, certify or compare");
       throw;
     }
     arguments_.command = app_.get_subcommands().front()->get_name();
@@ -178,7 +184,7 @@ class Parser {
         "--activation", &Settings::activation, "Of lie, none and plain",
         [](const std::string&, const std::string& text) { return text; }, has_activation, remark)
         ->type_name("TEXT")
-        ->check(CLI::IsMember({"sigmoid", "tanh", "relu"}));
+        ->check(CLI::IsMember({"sigmoid", "tanh", "relu", "maxmin"}));
     add_switch("--paper", &Settings::paper,
                "The Lie paper's form: no centring, no gain, plain geodesic descent",
                [](const Settings& s) { return s.is_orthonormal(); });
@@ -195,7 +201,7 @@ class Parser {
 
   void define_train() {
     add_command("train", "Pretrain, fine-tune and export a classifier");
-    add_run_options({kMethods.begin(), kMethods.end()}, {"best-lie", "best-rbm"});
+    add_run_options({kMethods.begin(), kMethods.end()}, {"certified", "best-lie", "best-rbm"});
     add_stack_options([](const Settings& s) { return s.has_any_activation(); });
     add_setting("--labels", &Settings::labels,
                 "Use only this many labels, but pretrain on all images", between(1, INT32_MAX));
@@ -203,6 +209,9 @@ class Parser {
     add_setting("--input-dropout", &Settings::input_dropout, "Share of pixels dropped", below(1));
     add_setting("--margin", &Settings::margin,
                 "Distance from the boundary that each image is asked to keep", below(kRealLimit));
+    add_setting("--radius", &Settings::radius,
+                "Train for a certified radius of this size, with no gains", below(kRealLimit),
+                [](const Settings& s) { return s.is_orthonormal(); });
     add_setting(
         "--weight-decay", &Settings::weight_decay, "AdamW's, on free weights", below(kRealLimit),
         [](const Settings& s) { return !s.is_orthonormal() || s.paper; },

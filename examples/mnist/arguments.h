@@ -9,7 +9,7 @@ struct Arguments {
   std::string command;
   Settings settings;
   Places places;
-  std::filesystem::path model;
+  std::vector<std::filesystem::path> models;
   bool quick = false;
 };
 

@@ -50,6 +50,8 @@ RunDescription describe(const std::string& command, const Settings& s, const Dat
       .add("input_dropout", s.input_dropout)
       .add("label_smoothing", s.label_smoothing)
       .add("margin", s.margin)
+      .add("radius", s.radius > 0 ? std::optional(s.radius) : std::nullopt)
+      .add("radius_softness", s.radius > 0 ? std::optional(s.radius_softness) : std::nullopt)
       .add("labels", s.labels)
       .add("ais_steps", s.ais_steps)
       .add("seed", s.seed)

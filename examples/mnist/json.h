@@ -10,10 +10,15 @@ namespace mnist {
 
 using Json = nlohmann::ordered_json;
 
+/// Empty if the file is missing or damaged.
+inline Json json_or_nothing(const std::filesystem::path& path) {
+  const Json json = Json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
+  return json.is_object() ? json : Json::object();
+}
+
 inline Json read_json(const std::filesystem::path& path) {
-  std::ifstream file(path);
-  Json json = Json::parse(file, nullptr, /*allow_exceptions=*/false);
-  TORCH_CHECK(json.is_object(), path, " is missing or damaged: start again with --overwrite");
+  Json json = json_or_nothing(path);
+  TORCH_CHECK(!json.empty(), path, " is missing or damaged: start again with --overwrite");
   return json;
 }
 

@@ -11,7 +11,9 @@ namespace {
 
 void run_command(const mnist::Arguments& arguments) {
   if (arguments.command == "evaluate") {
-    mnist::evaluate(arguments.model, arguments.places);
+    mnist::evaluate(arguments.models.front(), arguments.places);
+  } else if (arguments.command == "certify") {
+    mnist::certify(arguments.models, arguments.places);
   } else if (arguments.command == "compare") {
     mnist::compare(arguments.quick, arguments.places);
   } else {

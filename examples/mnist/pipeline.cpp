@@ -36,7 +36,7 @@ liestack::AnyLayer make_layer(const Settings& settings, int64_t inputs, int64_t 
           .activation(linear ? Activation::Identity
                              : liestack::activation_named(settings.activation))
           .centred(!settings.paper)
-          .gain(!settings.paper));
+          .gain(!settings.paper && settings.radius == 0));
 }
 
 liestack::Stack make_plain_network(const Settings& settings, int64_t inputs, int64_t classes) {
@@ -55,11 +55,25 @@ liestack::Stack make_plain_network(const Settings& settings, int64_t inputs, int
   return liestack::Stack(liestack::StackOptions(layers, liestack::StackKind::Classifier));
 }
 
+// Its head has no gain either, so that the matrices alone give the bound.
+liestack::Stack make_certifiable(const Layers& layers, int64_t classes) {
+  std::vector<liestack::Dense> dense =
+      liestack::make_classifier(layers, classes, /*orthonormal_head=*/true)->layers();
+  dense.back() = liestack::Dense(dense.back()->describe().gain(at::Tensor()).centre(at::Tensor()));
+  return liestack::Stack(liestack::StackOptions(dense, liestack::StackKind::Classifier));
+}
+
 liestack::TrainOptions with_budget(liestack::TrainOptions options, const Settings& settings) {
   if (settings.iterations) {
     options.epochs(settings.iterations).max_steps(settings.iterations).batch_size(settings.batch);
   }
   return options.seed(settings.seed);
+}
+
+liestack::FineTuneOptions with_loss(const liestack::TrainOptions& options, const Settings& settings) {
+  return liestack::FineTuneOptions(with_budget(options, settings))
+      .radius(settings.radius)
+      .radius_softness(settings.radius_softness);
 }
 
 void throw_if_stopped(const liestack::History& history) {
@@ -77,6 +91,10 @@ Split labelled_part(const Split& train, const Settings& settings) {
 void check_settings(const Settings& settings, const Dataset& data) {
   TORCH_CHECK(settings.activation == "sigmoid" || settings.has_any_activation(), "--method ",
               settings.method.name, " has sigmoid units, but the recipe has ", settings.activation);
+  TORCH_CHECK(settings.radius == 0 || settings.is_orthonormal(), "--method ", settings.method.name,
+              " has free weights, but the recipe has a certified radius");
+  TORCH_CHECK(settings.radius == 0 || settings.margin == 0,
+              "--radius takes the place of --margin: set one of them to 0");
   TORCH_CHECK(settings.labels <= data.train.size(), "--labels ", settings.labels,
               " is more than the ", data.train.size(), " training images");
 }
@@ -119,13 +137,13 @@ liestack::Stack make_headed_stack(const Layers& layers, const Dataset& data,
     network->to(data.train.images.device());
     return network;
   }
-  liestack::Stack stack = liestack::make_classifier(
+  liestack::Stack stack = settings.radius > 0 ? make_certifiable(layers, classes) : liestack::make_classifier(
       layers, classes, settings.free_head ? std::optional(false) : std::nullopt);
   const Split labelled = labelled_part(data.train, settings);
   constexpr int64_t kRowsForTheHead = 300'000;
   const int64_t epochs = std::clamp<int64_t>(kRowsForTheHead / labelled.size(), 5, 50);
   throw_if_stopped(liestack::train_head(stack, labelled.images, labelled.labels,
-                                        with_budget(stages("head").epochs(epochs), settings)));
+                                        with_loss(stages("head").epochs(epochs), settings)));
   return stack;
 }
 
@@ -136,7 +154,7 @@ void fine_tune_stack(const liestack::Stack& stack, const Split& train, const Set
                                               .batch_size(settings.batch)
                                               .lr(settings.lr)
                                               .weight_decay(settings.weight_decay);
-  const auto options = liestack::FineTuneOptions(with_budget(schedule, settings))
+  const auto options = with_loss(schedule, settings)
                            .dropout(settings.dropout)
                            .input_dropout(settings.input_dropout)
                            .label_smoothing(settings.label_smoothing)

@@ -30,6 +30,17 @@ Settings method_defaults(const Method& method) {
   return settings;
 }
 
+Settings certified() {
+  Settings settings;
+  settings.layers = {512, 512, 512, 512};
+  settings.activation = "maxmin";
+  settings.epochs = 100;
+  settings.batch = 500;
+  settings.lr = 1e-2;
+  settings.radius = 1;
+  return settings;
+}
+
 Settings best_lie() {
   Settings settings = method_defaults(kLie);
   settings.layers = {400, 400};
@@ -58,7 +69,7 @@ Settings best_rbm(bool few_labels) {
 
 Settings train_defaults(const std::string& recipe, const std::optional<Method>& method,
                         int64_t labels) {
-  Settings settings = recipe == "best-lie"   ? best_lie()
+  Settings settings = recipe == "certified" ? certified() : recipe == "best-lie" ? best_lie()
                       : recipe == "best-rbm" ? best_rbm(labels > 0)
                                              : method_defaults(method.value_or(kLie));
   settings.method = method.value_or(settings.method);

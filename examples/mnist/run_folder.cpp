@@ -19,11 +19,6 @@ bool is_taken(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, absent));
 }
 
-Json json_or_nothing(const fs::path& path) {
-  const Json json = Json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
-  return json.is_object() ? json : Json::object();
-}
-
 std::string checksum_of_file(const fs::path& path) {
   const at::Tensor bytes = at::from_file(path.string(), false, fs::file_size(path), at::kByte);
   return liestack::RunDescription().add_data("file", {bytes}).text().at("file");

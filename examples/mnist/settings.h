@@ -30,6 +30,10 @@ struct Settings {
   double label_smoothing = 0;
   double margin = 0;
 
+  /// If it is not 0, no layer has a gain, and training aims for this certified radius.
+  double radius = 0;
+  double radius_softness = 0.25;
+
   /// How many labels to use; 0 for all.
   int64_t labels = 0;
   int64_t ais_steps = 10000;

@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "pictures.h"
+#include "robustness.h"
 #include "run.h"
 
 #include <fmt/format.h>
@@ -41,6 +42,17 @@ void train(const Settings& settings, const Places& places) {
   if (const auto error = worst_orthogonality_error(stack)) {
     fmt::print("orthogonality error: {:.1e}\n", *error);
     metrics["orthogonality_error"] = *error;
+  }
+  if (settings.radius > 0) {
+    const auto share = [&](const at::Tensor& radii) {
+      return share_beyond(where_right(stack, data.test, radii), kUsualRadius);
+    };
+    const double certified = share(liestack::certified_radius(stack, data.test.images));
+    const double by_lead = share(radii_by_lead(stack, data.test.images));
+    fmt::print("{} accuracy certified at radius {}: {:.2f}%, and {:.2f}% by lead / √2\n",
+               data.test_name, kUsualRadius, 100 * certified, 100 * by_lead);
+    metrics[data.test_name + "_certified_accuracy"] = certified;
+    metrics[data.test_name + "_certified_accuracy_by_lead"] = by_lead;
   }
   Outputs outputs = model_files(stack);
   outputs["filters.png"] = file_of(draw_filters(stack->layers().front()->weight, data.test));

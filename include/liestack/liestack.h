@@ -24,6 +24,7 @@
 #include <liestack/stiefel/low_rank.h>
 #include <liestack/stiefel/tag.h>
 #include <liestack/support/errors.h>
+#include <liestack/train/certificate.h>
 #include <liestack/train/distributed.h>
 #include <liestack/train/evaluate.h>
 #include <liestack/train/fine_tune.h>

@@ -1,5 +1,6 @@
 #include "liestack/nn/activation.h"
 
+#include "nn/max_min.h"
 #include "support/float_types.h"
 
 #include <array>
@@ -7,7 +8,8 @@
 namespace liestack {
 namespace {
 
-constexpr std::array<std::string_view, 4> kActivationNames{"identity", "sigmoid", "tanh", "relu"};
+constexpr std::array<std::string_view, 5> kActivationNames{"identity", "sigmoid", "tanh", "relu",
+                                                           "maxmin"};
 
 } // namespace
 
@@ -19,6 +21,8 @@ at::Tensor activate(Activation activation, const at::Tensor& input) {
     return input.tanh();
   case Activation::ReLU:
     return input.relu();
+  case Activation::MaxMin:
+    return detail::max_min(input);
   default:
     return input;
   }
@@ -43,7 +47,7 @@ std::string_view name_of(Activation activation) {
 Activation activation_named(std::string_view name) {
   const auto* const found = std::ranges::find(kActivationNames, name);
   TORCH_CHECK(found != kActivationNames.end(),
-              "activation must be identity, sigmoid, tanh or relu, got \"", name, "\"");
+              "activation must be identity, sigmoid, tanh, relu or maxmin, got \"", name, "\"");
   return static_cast<Activation>(found - kActivationNames.begin());
 }
 

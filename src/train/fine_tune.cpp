@@ -10,6 +10,7 @@
 #include "train/margin.h"
 #include "train/new_stack.h"
 #include "train/pilot.h"
+#include "train/radius.h"
 #include "train/schedule.h"
 
 #include <span>
@@ -46,6 +47,15 @@ void check_options(const Stack& stack, const FineTuneOptions& options) {
   TORCH_CHECK(stack->kind() != StackKind::Regressor ||
                   options.label_smoothing() + options.margin() == 0,
               "label_smoothing and margin are for classifiers: leave them at 0 for a regressor");
+  if (options.radius() != 0) {
+    detail::check_is_certifiable(stack, "radius");
+    TORCH_CHECK(options.radius() > 0 && options.radius_softness() > 0 &&
+                    std::isfinite(options.radius() * options.radius_softness()),
+                "radius and radius_softness must be positive and finite, got ", options.radius(),
+                " and ", options.radius_softness());
+    TORCH_CHECK(options.keep_orthonormal() && options.margin() == 0,
+                "radius needs the weights to stay orthonormal, and takes the place of margin");
+  }
   TORCH_CHECK(options.margin() == 0 || stack->layers().front()->categories == 0,
               "states have no distances, so margin must be 0 for categorical inputs");
 }
@@ -106,9 +116,8 @@ class Backpropagation {
       rows_ = inputs_.mapped(encode, layers_.back()->inputs()).kept(budget_);
     }
 
-    const detail::PieceLoss loss = in_pieces([&](const auto& output, const auto& targets) {
-      return supervision_.losses(output, targets, options_.label_smoothing());
-    });
+    const detail::PieceLoss loss =
+        in_pieces([&](const auto& output, const auto& targets) { return losses(output, targets); });
     const bool is_conditioned = has_default_rate() && !fit.began_in_version1();
     const auto by_width = is_conditioned ? std::optional(detail::narrowness(stack_)) : std::nullopt;
     Schedule schedule = only_head_ ? kHeadTraining : kFineTuning;
@@ -134,7 +143,8 @@ class Backpropagation {
     } else {
       task.choose_epochs = [&](const Schedule& resolved) {
         const auto errors = [&](const auto& output, const auto& targets) {
-          return supervision_.errors(output, targets);
+          return options_.radius() > 0 ? losses(output, targets)
+                                       : supervision_.errors(output, targets);
         };
         return epochs_by_pilot_runs(task, resolved, train.seed(), model, in_pieces(errors));
       };
@@ -158,7 +168,8 @@ class Backpropagation {
 
   [[nodiscard]] bool wants_jitter(int64_t rows) const {
     return has_few_rows(rows) && stack_->kind() != StackKind::Autoencoder &&
-           layers_.front()->categories == 0 && options_.input_dropout() + margin_ == 0;
+           layers_.front()->categories == 0 &&
+           options_.input_dropout() + margin_ + options_.radius() == 0;
   }
 
   [[nodiscard]] torch::Tensor sample(const Selection& training) const {
@@ -175,6 +186,9 @@ class Backpropagation {
         .add("input_dropout", options_.input_dropout())
         .add("label_smoothing", options_.label_smoothing())
         .add("margin", margin_)
+        .add("radius", options_.radius() > 0 ? std::optional(options_.radius()) : std::nullopt)
+        .add("radius_softness",
+             options_.radius() > 0 ? std::optional(options_.radius_softness()) : std::nullopt)
         .add("validation_split", options_.validation_split());
   }
 
@@ -235,13 +249,22 @@ class Backpropagation {
     return x;
   }
 
+  [[nodiscard]] torch::Tensor losses(const torch::Tensor& output,
+                                     const torch::Tensor& targets) const {
+    const double radius = options_.radius();
+    return supervision_.losses(radius > 0 ? detail::radius_logits(stack_, output, targets, radius,
+                                                                  options_.radius_softness())
+                                          : output,
+                               targets, options_.label_smoothing());
+  }
+
   [[nodiscard]] torch::Tensor batch_loss(const torch::Tensor& indices, const Noise& noise) const {
     const torch::Tensor x = rows_.batch(indices).detach().requires_grad_(margin_ > 0);
     const torch::Tensor targets = supervision_.targets(indices, x);
     const torch::Tensor output = output_for(x, &noise);
     const torch::Tensor shifted =
         margin_ > 0 ? detail::with_margin(output, x, targets, margin_) : output;
-    return supervision_.losses(shifted, targets, options_.label_smoothing()).mean();
+    return losses(shifted, targets).mean();
   }
 
   template <typename OfEachRow> [[nodiscard]] detail::PieceLoss in_pieces(OfEachRow of_each) const {

@@ -80,6 +80,20 @@ def test_numbers_are_decimal(data, tmp_path, options, settings):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
+        ("train --layers 10,x", "--layers"),
+        ("train --layers 0", "--layers"),
+        ("train --method pca", "pca"),
+        ("train --epochs -1", "--epochs"),
+        ("train --seed -1", "--seed"),
+        ("train --dropout 1", "--dropout"),
+        ("train --lr nan", "--lr"),
+        ("train --device tpu7", "--device tpu7"),
+        ("train --method sae --paper", "--paper"),
+        ("train --labels 3001", "3000 training images"),
+        ("train --colour red", "--colour"),
+        ("tran", "name a command"),
+        ("train --method plain --radius 1", "--radius has no effect"),
+        ("train --recipe certified --margin 1", "takes the place of --margin"),
         ("train --lr 0,001", "--lr 0,001 has a comma"),
         ("train --labels 1,000", "comma"),
         ("train --labels 1.000", "thousands"),
@@ -98,7 +112,7 @@ def test_numbers_are_decimal(data, tmp_path, options, settings):
         ("autoencode --method lie --layers 5 --activation tanh", "--activation has no effect"),
     ],
 )
-def test_a_doubtful_number_or_an_idle_option_is_refused(data, tmp_path, arguments, cause):
+def test_a_bad_doubtful_or_idle_option_gets_one_line_and_writes_nothing(data, tmp_path, arguments, cause):
     result = run("mnist", *arguments.split(), "--data", data, "--out", tmp_path / "out")
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1 and cause in result.stderr

@@ -1,6 +1,8 @@
 import os
 import pty
+import re
 import subprocess
+from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -102,28 +104,32 @@ def test_sample_beats_independent_pixels(data, tmp_path):
     assert (tmp_path / "samples.png").read_bytes().startswith(PNG)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ("train --layers 10,x", "--layers"),
-        ("train --layers 0", "--layers"),
-        ("train --method pca", "pca"),
-        ("train --epochs -1", "--epochs"),
-        ("train --seed -1", "--seed"),
-        ("train --dropout 1", "--dropout"),
-        ("train --lr nan", "--lr"),
-        ("train --device tpu7", "--device tpu7"),
-        ("train --method sae --paper", "--paper"),
-        ("train --labels 3001", "3000 training images"),
-        ("train --colour red", "--colour"),
-        ("tran", "name a command"),
-    ],
-)
-def test_a_bad_option_gets_one_line_and_writes_nothing(data, tmp_path, arguments, cause):
-    result = run("mnist", *arguments.split(), "--data", data, "--out", tmp_path / "out")
-    assert result.returncode == 1
-    assert result.stderr.count("\n") == 1 and cause in result.stderr
-    assert not (tmp_path / "out").exists()
+def test_certify_plots_a_proof_that_the_search_cannot_break(data, tmp_path):
+    def train(name, *options):
+        succeed("mnist", "train", "--data", data, "--out", tmp_path / name, *options)
+        return tmp_path / name / "stack.pt"
+
+    sizes = ["--layers", "32,48", "--epochs", "15", "--batch", "100"]
+    stacks = train("<a & b>", "--recipe", "certified", *sizes), train("free", *SMALL)
+    command = ["certify", "--data", data, "--out", tmp_path, "--model", *stacks]
+    output = succeed("mnist", *command)
+    assert "free has no certificate" in output
+    texts = {text.text for text in ElementTree.parse(tmp_path / "robustness.svg").iter()}
+    assert {"<a & b>, proven", "<a & b>, searched", "free, searched"} <= texts
+    assert "pass --overwrite" in run("mnist", *command).stderr
+
+    # The same bound, from the exported file alone.
+    model = torch.jit.load(tmp_path / "<a & b>/model.pt")
+    *hidden, head = [p for name, p in model.named_parameters() if name.endswith("weight")]
+    assert all((torch.linalg.svdvals(weight) - 1).abs().max() < 1e-5 for weight in hidden)
+    images, labels = digits(500)
+    logits, labels = model(images), labels.long()
+    radii = (logits.gather(1, labels[:, None]) - logits) / torch.cdist(head, head)[labels]
+    certified = (radii.scatter(1, labels[:, None], torch.inf).amin(1) >= 1.58).double().mean()
+    reported = metrics(tmp_path / "<a & b>")["test_certified_accuracy"]
+    assert 0.05 < reported == pytest.approx(certified.item(), abs=0.005)
+    proven, searched = map(float, re.findall(r"b>, \w+:.* (\S+)% at 1.58", output))
+    assert 100 * reported == pytest.approx(proven) and proven <= searched < 90
 
 
 def test_a_bad_file_gets_one_line(data, tmp_path):

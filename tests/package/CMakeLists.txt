@@ -1,15 +1,30 @@
-set(readme "${PROJECT_SOURCE_DIR}/README.md")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${readme}")
-file(READ "${readme}" rest)
-set(readme_code "")
-while(rest MATCHES "```cpp\n([^`]*)```(.*)")
-  string(APPEND readme_code "${CMAKE_MATCH_1}")
-  set(rest "${CMAKE_MATCH_2}")
-endwhile()
+# The C++ blocks of a page of the manual, in order.
+function(liestack_code_of page result)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${page}")
+  file(READ "${PROJECT_SOURCE_DIR}/${page}" rest)
+  set(code "")
+  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+    string(APPEND code "${CMAKE_MATCH_1}")
+    set(rest "${CMAKE_MATCH_2}")
+  endwhile()
+  set(${result} "${code}" PARENT_SCOPE)
+endfunction()
+
+liestack_code_of(docs/tutorial.md tutorial_code)
+file(CONFIGURE OUTPUT tutorial.cpp CONTENT "@tutorial_code@" @ONLY)
+liestack_add_test_program(tutorial "${CMAKE_CURRENT_BINARY_DIR}/tutorial.cpp")
+
+liestack_code_of(README.md readme_code)
 string(REPLACE "#include <liestack/liestack.h>\n" "" readme_code "${readme_code}")
 configure_file(readme.cpp.in readme.cpp @ONLY)
 liestack_add_test_program(readme "${CMAKE_CURRENT_BINARY_DIR}/readme.cpp")
 add_test(NAME Readme.ItsCodeCompilesAndRuns COMMAND readme)
+
+if(TARGET reference)
+  add_test(NAME Reference.BuildsWithEveryHeaderParsed
+    COMMAND "${CMAKE_COMMAND}" --build "${PROJECT_BINARY_DIR}" --target reference)
+  set_tests_properties(Reference.BuildsWithEveryHeaderParsed PROPERTIES LABELS package)
+endif()
 
 add_test(NAME Package.AnOutsideProjectTrainsThroughAMovedPrefix
   COMMAND "${CMAKE_COMMAND}" -DROUTE=package "-DBUILD=${PROJECT_BINARY_DIR}"

@@ -132,6 +132,16 @@ def test_a_fitted_stack_exports_and_cpp_loads_its_file(tmp_path):
     assert torch.jit.load(tmp_path / "from-cpp.pt")(torch.from_numpy(X)).equal(exported)
 
 
+def test_no_point_within_a_certified_radius_has_another_class():
+    X, y = datasets.make_moons(200, noise=0.05, random_state=0)
+    model = StackClassifier(16, radius=0.2, epochs=100, random_state=0).fit(X, y)
+    radii = model.certified_radius(X)
+    assert np.median(radii) > 0.1 and model.score(X, y) > 0.95
+    for angle in np.linspace(0, 6.3, 50):
+        moved = X + radii[:, None] * [np.cos(angle), np.sin(angle)]
+        np.testing.assert_array_equal(model.predict(moved), model.predict(X))
+
+
 def test_fitting_shows_progress_only_if_verbose_and_leaves_torchs_generator_alone(capsys):
     X, y = datasets.load_iris(return_X_y=True)
     state = torch.get_rng_state()

@@ -1,27 +1,11 @@
 #pragma once
 
-#include "compare/results.h"
+#include "chart.h"
 
 #include <string_view>
 
 /// Pieces of a self-contained page. All text that they are given is our own.
 namespace mnist::html {
-
-/// A line through the means, in a band from the least to the most.
-struct Series {
-  std::string name;
-  std::map<double, Spread> points;
-  std::string colour;
-  bool dashed = false;
-};
-
-struct Axes {
-  std::string x_label, y_label;
-  bool log_x = false;
-
-  /// Lower values run off the chart.
-  double y_floor = 0;
-};
 
 std::string chart(std::string_view title, const Axes& axes, const std::vector<Series>& series);
 

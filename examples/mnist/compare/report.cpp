@@ -37,12 +37,12 @@ std::string cell(const Results& results, const Trial& at, const std::string& met
 
 std::string iteration_section(const Results& results) {
   const auto line = [&](const std::string& method, bool tuned) {
-    return html::Series{title_of(method) + (tuned ? "" : ", not fine-tuned"),
+    return Series{title_of(method) + (tuned ? "" : ", not fine-tuned"),
                         results.curve("iterations", method, tuned ? "after" : "before"),
                         look_of(method).colour, !tuned};
   };
-  std::vector<html::Series> by_iterations;
-  std::vector<html::Series> by_time;
+  std::vector<Series> by_iterations;
+  std::vector<Series> by_time;
   std::vector<std::vector<std::string>> rows{
       {"At 400 iterations", "Not fine-tuned, %", "Fine-tuned, %", "Seconds"}};
   for (const std::string method : kIterationMethods) {
@@ -55,8 +55,8 @@ std::string iteration_section(const Results& results) {
     rows.push_back({title_of(method), cell(results, last, "before"), cell(results, last, "after"),
                     cell(results, last, "seconds", 1)});
   }
-  const html::Axes axes{"iterations", "test accuracy, %", true, 60};
-  const html::Axes close_up{"iterations", "test accuracy, %", true, 80};
+  const Axes axes{"iterations", "test accuracy, %", true, 60};
+  const Axes close_up{"iterations", "test accuracy, %", true, 80};
   return R"(<h2>Yang et al.'s figures</h2>
 <p>The paper does not define an iteration. Here it is one update on 500 images, and each stage gets
 that many: each layer's pretraining, the softmax, and fine-tuning. Every point is a run of its own,
@@ -80,10 +80,10 @@ longer geodesic step takes longer to compute.</p>
 std::string rule_section(const Results& results) {
   std::string charts;
   for (const int layer : {1, 2}) {
-    std::vector<html::Series> lines;
+    std::vector<Series> lines;
     for (const std::string method : kRuleMethods) {
       for (const int k : kGibbsSteps) {
-        html::Series line{
+        Series line{
             fmt::format("{}, k = {}", title_of(method), k), {}, look_of(method).colour, k > 1};
         for (int epoch = 1; epoch <= kRuleEpochs; ++epoch) {
           line.points[epoch] =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chart.h"
 #include "description.h"
 
 #include <functional>
@@ -16,13 +17,6 @@ struct Trial {
   /// What the experiment varies: iterations, labels or a rate.
   double setting = 0;
   uint64_t seed = 0;
-};
-
-/// One metric over the seeds.
-struct Spread {
-  double mean = 0;
-  double least = 0;
-  double most = 0;
 };
 
 /// The finished trials, kept in progress.json and shown in results.csv.

@@ -7,17 +7,18 @@
 
 namespace liestack {
 
-/// The elementwise function that ends a layer.
-enum class Activation : uint8_t { Identity, Sigmoid, Tanh, ReLU };
+/// The function that ends a layer. `MaxMin` turns each pair of neighbouring units into the larger
+/// and then the smaller one. It only permutes them, and so keeps lengths.
+enum class Activation : uint8_t { Identity, Sigmoid, Tanh, ReLU, MaxMin };
 
 /// `activation` of `input`.
 at::Tensor activate(Activation activation, const at::Tensor& input);
 
-/// The input that gives `output`. Saturated outputs are clamped so that it is finite, and ReLU's
-/// zeros stay zeros.
+/// The input that gives `output`. Saturated outputs are clamped so that it is finite, and what ReLU
+/// and MaxMin have lost stays lost.
 at::Tensor deactivate(Activation activation, const at::Tensor& output);
 
-/// "identity", "sigmoid", "tanh" or "relu".
+/// "identity", "sigmoid", "tanh", "relu" or "maxmin".
 std::string_view name_of(Activation activation);
 
 /// The inverse of `name_of`.

@@ -13,7 +13,7 @@ struct LieAutoencoderOptions {
   TORCH_ARG(int64_t, inputs);
   TORCH_ARG(int64_t, hidden);
 
-  /// ReLU suits stacks, but `decode` cannot invert it.
+  /// ReLU and MaxMin suit stacks, but `decode` cannot invert them.
   TORCH_ARG(Activation, activation) = Activation::Sigmoid;
 
   /// Subtract the mean input, which would otherwise swamp the gradient.

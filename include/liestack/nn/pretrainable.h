@@ -16,6 +16,7 @@ enum class OptimizerKind : uint8_t { SGD, AdamW, LBFGS, Adam = AdamW };
 
 /// How a model is trained unless `TrainOptions` say otherwise.
 struct Schedule {
+  /// L-BFGS gives way to SGD, with the numbers below, if the options set any of those.
   OptimizerKind optimizer = OptimizerKind::SGD;
   double lr = 0;
   double momentum = 0.9;

@@ -26,6 +26,13 @@ struct FineTuneOptions {
   /// boundary. The distance is estimated from the gradient, which doubles the cost of a step.
   TORCH_ARG(double, margin) = 0;
 
+  /// If it is not 0, a classifier learns to give each row a `certified_radius` of this size, in
+  /// place of likely logits. It needs a stack that `certified_radius` takes.
+  TORCH_ARG(double, radius) = 0;
+
+  /// The share of `radius` over which that loss goes from steep to flat.
+  TORCH_ARG(double, radius_softness) = 0.25;
+
   /// The share of rows held out at random, and scored after each epoch. The stack ends with the
   /// weights of the best epoch.
   TORCH_ARG(double, validation_split) = 0;

@@ -45,7 +45,11 @@ std::string source_of(const Dense& layer, const std::string& prefix) {
   } else {
     assign(fmt::format("torch.linear(x, self.{0}_weight, self.{0}_bias)", prefix));
   }
-  if (layer->activation != Activation::Identity) {
+  if (const int64_t paired = layer->outputs() / 2 * 2; layer->activation == Activation::MaxMin) {
+    source += fmt::format("  a, b = x[..., 0:{0}:2], x[..., 1:{0}:2]\n", paired);
+    source += "  pairs = torch.stack([torch.maximum(a, b), torch.minimum(a, b)], -1).flatten(-2)\n";
+    assign(paired == layer->outputs() ? "pairs" : "torch.cat([pairs, x[..., -1:]], -1)");
+  } else if (layer->activation != Activation::Identity) {
     assign(fmt::format("torch.{}(x)", name_of(layer->activation)));
   }
   if (layer->output_scaling.defined()) {

@@ -77,6 +77,7 @@ AnyLayer make_lie(int64_t inputs, int64_t hidden, const Keywords& keywords) {
   LieAutoencoderOptions options(inputs, hidden);
   keywords.read<std::string>("activation", options.activation(), activation_named);
   keywords.read("scaled", options.scaled());
+  keywords.read("gain", options.gain());
   return LieAutoencoder(options);
 }
 
@@ -208,6 +209,7 @@ auto fine_tune_by_keywords(const Stack& stack, const at::Tensor& inputs, const a
   FineTuneOptions options(train_options(keywords));
   keywords.read("dropout", options.dropout());
   keywords.read("input_dropout", options.input_dropout());
+  keywords.read("radius", options.radius());
   keywords.read("validation_split", options.validation_split());
   const py::gil_scoped_release no_gil;
   return scores_in(fine_tune(stack, inputs, targets, options));
@@ -216,6 +218,7 @@ auto fine_tune_by_keywords(const Stack& stack, const at::Tensor& inputs, const a
 void bind_stacks(py::module_& module) {
   py::class_<Stack>(module, "Stack", py::module_local())
       .def("fine_tune", fine_tune_by_keywords)
+      .def("certified_radius", certified_radius, WithoutGil())
       .def("predict", predict, WithoutGil())
       .def("tensors", [](const Stack& stack) { return detail::tensors_of(*stack); })
       .def("save", save_stack, WithoutGil())
@@ -226,10 +229,10 @@ void bind_stacks(py::module_& module) {
           },
           WithoutGil());
   module.def("make_encoder", make_encoder);
-  module.def("make_classifier",
-             [](const std::vector<AnyLayer>& layers, int64_t classes, uint64_t seed) {
-               return seeded(seed, [&] { return make_classifier(layers, classes); });
-             });
+  module.def("make_classifier", [](const std::vector<AnyLayer>& layers, int64_t classes,
+                                   std::optional<bool> orthonormal_head, uint64_t seed) {
+    return seeded(seed, [&] { return make_classifier(layers, classes, orthonormal_head); });
+  });
   module.def("make_regressor", make_regressor);
   module.def("load_stack", load_stack, WithoutGil());
 }

@@ -25,7 +25,7 @@ _PARAMETERS = """
     layer : {"lie", "rbm", "sparse"}, default="lie"
         What is pretrained: Lie autoencoders, whose weights stay orthonormal, restricted Boltzmann
         machines, or ordinary autoencoders.
-    activation : {"sigmoid", "tanh", "relu", "identity"}, default=None
+    activation : {"sigmoid", "tanh", "relu", "maxmin", "identity"}, default=None
         Of Lie layers. The others are sigmoid.
     pretrain_epochs : int, default=None
         Per layer.
@@ -34,6 +34,9 @@ _PARAMETERS = """
     optimizer : {"adam", "sgd", "lbfgs"}, default="adam"
         Of fine-tuning. SGD needs a `learning_rate`.
     weight_decay, dropout, input_dropout : float, default=0
+    radius : float, default=0
+        For a classifier: if it is not 0, the Lie layers are built and trained so that each row's
+        `certified_radius` is about this large. Their activation is then "maxmin" by default.
     validation_fraction : float, default=0
         The share of rows held out. The model then ends with the weights of its best epoch on them.
     verbose : int, default=0
@@ -59,7 +62,7 @@ class _StackEstimator(BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left"), None],
         "layer": [StrOptions({"lie", "rbm", "sparse"})],
-        "activation": [StrOptions({"identity", "sigmoid", "tanh", "relu"}), None],
+        "activation": [StrOptions({"identity", "sigmoid", "tanh", "relu", "maxmin"}), None],
         "pretrain_epochs": [Interval(Integral, 0, None, closed="left"), None],
         "epochs": [Interval(Integral, 0, None, closed="left"), None],
         "batch_size": [Interval(Integral, 1, None, closed="left"), None],
@@ -68,6 +71,7 @@ class _StackEstimator(BaseEstimator):
         "weight_decay": [Interval(Real, 0, None, closed="left")],
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "input_dropout": [Interval(Real, 0, 1, closed="left")],
+        "radius": [Interval(Real, 0, None, closed="left")],
         "validation_fraction": [Interval(Real, 0, 1, closed="left")],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
@@ -87,6 +91,7 @@ class _StackEstimator(BaseEstimator):
         weight_decay: float = 0.0,
         dropout: float = 0.0,
         input_dropout: float = 0.0,
+        radius: float = 0.0,
         validation_fraction: float = 0.0,
         verbose: int = 0,
         random_state: Any = None,
@@ -102,6 +107,7 @@ class _StackEstimator(BaseEstimator):
         self.weight_decay = weight_decay
         self.dropout = dropout
         self.input_dropout = input_dropout
+        self.radius = radius
         self.validation_fraction = validation_fraction
         self.verbose = verbose
         self.random_state = random_state
@@ -116,10 +122,11 @@ class _StackEstimator(BaseEstimator):
         asked = self.hidden_layer_sizes
         widths = _default_widths(X.shape[1]) if asked is None else np.atleast_1d(asked).tolist()
         seed = draw_seed(self.random_state)
+        options: dict[str, Any] = {"activation": self.activation}
+        if self.radius:
+            options = {"activation": self.activation or "maxmin", "gain": False, "scaled": False}
         layers = [
-            Layer(
-                self.layer, below, width, float_like(X), seed + i, {"activation": self.activation}
-            ).core
+            Layer(self.layer, below, width, float_like(X), seed + i, options).core
             for i, (below, width) in enumerate(pairwise([X.shape[1], *widths]))
         ]
         with progress_bars(self.verbose) as show:
@@ -138,6 +145,7 @@ class _StackEstimator(BaseEstimator):
                     "weight_decay": self.weight_decay,
                     "dropout": self.dropout,
                     "input_dropout": self.input_dropout,
+                    "radius": self.radius,
                     "validation_split": self.validation_fraction,
                 },
             )
@@ -176,7 +184,7 @@ class StackClassifier(ClassifierMixin, _StackEstimator):
     )
 
     def _add_head(self, layers: list[_core.Layer], outputs: int, seed: int) -> _core.Stack:
-        return _core.make_classifier(layers, outputs, seed)
+        return _core.make_classifier(layers, outputs, True if self.radius else None, seed)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "StackClassifier":
         """Pretrains on `X`, and fine-tunes on the labels `y`."""
@@ -198,6 +206,11 @@ class StackClassifier(ClassifierMixin, _StackEstimator):
         """The most probable class."""
         best = self._outputs(X).argmax(1).numpy()
         return np.asarray(self.classes_[best])
+
+    def certified_radius(self, X: Any) -> Array:
+        """For each row, a Euclidean distance within which no change of it changes its class."""
+        rows = as_tensor(checked(self, X))
+        return self._stack.core.certified_radius(rows).numpy()
 
 
 class StackRegressor(RegressorMixin, _StackEstimator):
