@@ -3,6 +3,7 @@
 
 #include "numbers.h"
 #include "recipes.h"
+#include "version1.h"
 
 #include <CLI/CLI.hpp>
 #include <c10/util/Exception.h>
@@ -66,11 +67,17 @@ class Parser {
     }
     arguments_.command = app_.get_subcommands().front()->get_name();
     Settings& settings = arguments_.settings;
-    apply_changes(); // For --labels, on which the defaults depend too.
-    settings = arguments_.command == "train" ? train_defaults(recipe_, method_, settings.labels)
-               : arguments_.command == "autoencode" ? autoencode_defaults(recipe_, method_)
-                                                    : sample_defaults(recipe_, method_);
     apply_changes();
+    choice_.labels = settings.labels;
+    choice_.paper = settings.paper;
+    choice_.began_in_version1 = arguments_.places.resume && holds_version1(arguments_.places.out);
+    settings = arguments_.command == "train"        ? train_defaults(choice_)
+               : arguments_.command == "autoencode" ? autoencode_defaults(choice_)
+                                                    : sample_defaults(choice_);
+    apply_changes();
+    if (std::ranges::count(changes_, "--epochs", &Change::option) > 0) {
+      settings.least_steps = 0;
+    }
     for (const Change& change : changes_) {
       TORCH_CHECK(change.is_used(settings), change.option, " has no effect with --method ",
                   settings.method.name, change.remark, ": leave it out");
@@ -156,10 +163,12 @@ class Parser {
       names.emplace_back(method.name);
       help += fmt::format("\n{}: {}", method.name, method.summary);
     }
-    const auto choose = [this](const std::string& name) { method_ = method_named(name); };
+    const auto choose = [this](const std::string& name) { choice_.method = method_named(name); };
     command_->add_option_function<std::string>("--method", choose, help)
         ->check(CLI::IsMember(names));
-    command_->add_option("--recipe", recipe_, "A long run's settings, which other options override")
+    command_
+        ->add_option("--recipe", choice_.recipe,
+                     "A long run's settings, which other options override")
         ->check(CLI::IsMember(recipes));
     add_setting("--k", &Settings::k, "Gibbs steps per update of an RBM", between(1, 10'000),
                 [](const Settings& s) { return s.method.layers == LayerKind::RBM; });
@@ -186,7 +195,7 @@ class Parser {
         ->type_name("TEXT")
         ->check(CLI::IsMember({"sigmoid", "tanh", "relu", "maxmin"}));
     add_switch("--paper", &Settings::paper,
-               "The Lie paper's form: no centring, no gain, plain geodesic descent",
+               "The Lie paper's form: sigmoid, no centring or gain, plain geodesic descent",
                [](const Settings& s) { return s.is_orthonormal(); });
     add_setting("--pretrain-epochs", &Settings::pretrain_epochs, "Per layer",
                 between(0, kMostEpochs), if_pretrained);
@@ -248,8 +257,7 @@ class Parser {
   /// The one being defined.
   CLI::App* command_ = nullptr;
   Arguments arguments_;
-  std::optional<Method> method_;
-  std::string recipe_;
+  Choice choice_;
   std::vector<Change> changes_;
 };
 

@@ -34,7 +34,7 @@ void autoencode(const Settings& settings, const Places& places) {
   pretrain_layers(layers, data.train.images, settings, run.stages());
   const liestack::Stack stack = liestack::make_autoencoder(layers);
   const double before = liestack::squared_error(stack, data.test.images);
-  fine_tune_stack(stack, data.train, settings, run.stages());
+  fine_tune_stack(stack, data.train, run.settings(), run.stages());
   if (!run.leads()) {
     return;
   }

@@ -5,6 +5,12 @@
 namespace mnist {
 namespace {
 
+constexpr int64_t kLeastSteps = 2000;
+
+int64_t epochs_for(int64_t steps, const Settings& settings, int64_t rows) {
+  return std::max(settings.epochs, steps / (((rows - 1) / settings.batch) + 1));
+}
+
 Settings method_defaults(const Method& method) {
   Settings settings;
   settings.method = method;
@@ -27,6 +33,12 @@ Settings method_defaults(const Method& method) {
     settings.activation = "relu";
     settings.lr = 2e-3;
   }
+  return settings;
+}
+
+Settings max_min_stack() {
+  Settings settings = method_defaults(kLie);
+  settings.activation = "maxmin";
   return settings;
 }
 
@@ -67,31 +79,33 @@ Settings best_rbm(bool few_labels) {
 
 } // namespace
 
-Settings train_defaults(const std::string& recipe, const std::optional<Method>& method,
-                        int64_t labels) {
-  Settings settings = recipe == "certified" ? certified() : recipe == "best-lie" ? best_lie()
-                      : recipe == "best-rbm" ? best_rbm(labels > 0)
-                                             : method_defaults(method.value_or(kLie));
-  settings.method = method.value_or(settings.method);
-  settings.labels = labels;
-  if (labels > 0) {
-    // Few labels make short epochs, so there must be more of them.
-    constexpr int64_t kLeastSteps = 2000;
+Settings train_defaults(const Choice& choice) {
+  const Method method = choice.method.value_or(kLie);
+  const bool keeps_sigmoid = choice.paper || choice.began_in_version1;
+  Settings settings = choice.recipe == "certified"  ? certified()
+                      : choice.recipe == "best-lie" ? best_lie()
+                      : choice.recipe == "best-rbm" ? best_rbm(choice.labels > 0)
+                      : method.layers == LayerKind::Lie && !keeps_sigmoid ? max_min_stack()
+                                                                          : method_defaults(method);
+  settings.method = choice.method.value_or(settings.method);
+  if (choice.labels > 0) {
     settings.batch = 100;
-    settings.epochs =
-        std::max(settings.epochs, kLeastSteps / (((labels - 1) / settings.batch) + 1));
+    settings.epochs = epochs_for(kLeastSteps, settings, choice.labels);
+  } else if (!choice.began_in_version1) {
+    settings.least_steps = kLeastSteps;
   }
   return settings;
 }
 
-Settings autoencode_defaults(const std::string& recipe, const std::optional<Method>& method) {
+Settings autoencode_defaults(const Choice& choice) {
   Settings settings;
-  settings.method = method.value_or(kRbmCd);
+  settings.method = choice.method.value_or(kRbmCd);
+  settings.least_steps = choice.began_in_version1 ? 0 : kLeastSteps;
   settings.layers = {500, 250, 30};
   settings.pretrain_epochs = 5;
   settings.epochs = 10;
   settings.batch = 128;
-  if (recipe == "best") {
+  if (choice.recipe == "best") {
     settings.layers = {1000, 500, 250, 30};
     settings.pretrain_epochs = 10;
     settings.epochs = 40;
@@ -100,9 +114,9 @@ Settings autoencode_defaults(const std::string& recipe, const std::optional<Meth
   return settings;
 }
 
-Settings sample_defaults(const std::string& recipe, const std::optional<Method>& method) {
+Settings sample_defaults(const Choice& choice) {
   Settings settings;
-  settings.method = method.value_or(kRbmCd);
+  settings.method = choice.method.value_or(kRbmCd);
   settings.generative = true;
   settings.layers = {500};
   settings.pretrain_epochs = 20;
@@ -111,11 +125,16 @@ Settings sample_defaults(const std::string& recipe, const std::optional<Method>&
     settings.pretrain_epochs = 8;
     settings.pretrain_lr = 0.1;
   }
-  if (recipe == "best") {
+  if (choice.recipe == "best") {
     settings.pretrain_epochs = 30;
     settings.k = 25;
     settings.ais_steps = 25000;
   }
+  return settings;
+}
+
+Settings with_enough_epochs(Settings settings, int64_t images) {
+  settings.epochs = epochs_for(settings.least_steps, settings, images);
   return settings;
 }
 

@@ -5,10 +5,24 @@
 /// The settings that each command starts from. None is tuned on the test set: use --validate.
 namespace mnist {
 
-/// `recipe` and `method` may be empty. `labels` is 0 for all.
-Settings train_defaults(const std::string& recipe, const std::optional<Method>& method,
-                        int64_t labels);
-Settings autoencode_defaults(const std::string& recipe, const std::optional<Method>& method);
-Settings sample_defaults(const std::string& recipe, const std::optional<Method>& method);
+/// The options on which the defaults of the others depend.
+struct Choice {
+  std::string recipe;
+  std::optional<Method> method;
+
+  /// 0 for all.
+  int64_t labels = 0;
+  bool paper = false;
+
+  /// A run that release 0.1.0 began goes on under the defaults that it had.
+  bool began_in_version1 = false;
+};
+
+Settings train_defaults(const Choice& choice);
+Settings autoencode_defaults(const Choice& choice);
+Settings sample_defaults(const Choice& choice);
+
+/// `settings` with the epochs that `least_steps` needs on `images` training images.
+Settings with_enough_epochs(Settings settings, int64_t images);
 
 } // namespace mnist

@@ -2,6 +2,7 @@
 
 #include "interrupt.h"
 #include "progress.h"
+#include "recipes.h"
 
 #include <fmt/format.h>
 #include <liestack/io/checkpoint.h>
@@ -31,9 +32,11 @@ Dataset data_for(const Settings& settings, const Places& places) {
 
 Run::Run(const std::string& command, const Settings& settings, const Places& places,
          const std::vector<std::string>& files)
-    : places_(places), has_short_epochs_(settings.labels > 0), data_(data_for(settings, places)),
-      folder_(places, describe(command, settings, data_)) {
-  check_settings(settings, data_);
+    : places_(places), data_(data_for(settings, places)),
+      settings_(with_enough_epochs(settings, data_.train.size())),
+      has_short_epochs_(settings.labels > 0 || settings_.epochs > settings.epochs),
+      folder_(places, describe(command, settings_, data_)) {
+  check_settings(settings_, data_);
   cluster_ = join_cluster();
   already_finished_ = folder_.holds_finished_run(data_);
   if (leads() && already_finished_) {

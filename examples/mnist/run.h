@@ -24,6 +24,9 @@ class Run {
 
   [[nodiscard]] const Dataset& data() const { return data_; }
 
+  /// Those given, with enough epochs for the data.
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+
   /// Progress, Ctrl-C, checkpoints and the other processes.
   [[nodiscard]] StageOptions stages() const;
 
@@ -32,8 +35,9 @@ class Run {
 
  private:
   Places places_;
-  bool has_short_epochs_;
   Dataset data_;
+  Settings settings_;
+  bool has_short_epochs_;
   RunFolder folder_;
   Cluster cluster_;
   bool already_finished_ = false;

@@ -1,5 +1,7 @@
 #include "run_folder.h"
 
+#include "version1.h"
+
 #include <ATen/ops/from_file.h>
 #include <unistd.h>
 
@@ -30,6 +32,13 @@ void create_out_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   TORCH_CHECK(!error, "cannot create --out ", folder, ": ", error.message());
+}
+
+// That release recorded its data as an array of sums.
+bool holds_version1(const fs::path& out) {
+  const Json unfinished = json_or_nothing(out / "checkpoints/run.json");
+  const Json finished = json_or_nothing(out / "metrics.json").value("settings", Json::object());
+  return (unfinished.empty() ? finished : unfinished).value("data", Json()).is_array();
 }
 
 std::optional<Json> RunFolder::unfinished_run() const {
@@ -108,6 +117,9 @@ void RunFolder::remove_checkpoints() const {
 void RunFolder::finish(const Outputs& outputs, Json results) const {
   const Json earlier_files = json_or_nothing(metrics()).value("files", Json::object());
   results["settings"] = to_json(description_);
+  if (const Json data = json_or_nothing(record()).value("data", Json()); data.is_array()) {
+    results["settings"]["data"] = data; // So that `holds_version1` stays true.
+  }
   for (const auto& [name, write] : outputs) {
     write(places_.out / name);
     results["files"][name] = checksum_of_file(places_.out / name);

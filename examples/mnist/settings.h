@@ -22,6 +22,9 @@ struct Settings {
   std::optional<double> pretrain_lr;
 
   int64_t epochs = 15;
+
+  /// Few rows make short epochs. There are then more of them, to give about this many steps.
+  int64_t least_steps = 0;
   int64_t batch = 256;
   double lr = 2e-3;
   double weight_decay = 0;

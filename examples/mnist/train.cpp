@@ -7,6 +7,22 @@
 #include <liestack/liestack.h>
 
 namespace mnist {
+namespace {
+
+// ReLU and MaxMin have no inverse, so with those it is the first layer's projection alone.
+liestack::Stack reconstructing(const Layers& layers) {
+  using liestack::Activation;
+  liestack::DenseOptions encoder = layers.front()->encoder()->describe();
+  if (encoder.activation() != Activation::ReLU && encoder.activation() != Activation::MaxMin) {
+    return liestack::make_autoencoder(layers);
+  }
+  liestack::DenseOptions decoder = layers.front()->decoder()->describe();
+  const std::vector halves{liestack::Dense(encoder.activation(Activation::Identity)),
+                           liestack::Dense(decoder.input_activation(Activation::Identity))};
+  return liestack::Stack(liestack::StackOptions(halves, liestack::StackKind::Autoencoder));
+}
+
+} // namespace
 
 void train(const Settings& settings, const Places& places) {
   std::vector<std::string> files{"model.pt", "stack.pt", "filters.png"};
@@ -32,7 +48,7 @@ void train(const Settings& settings, const Places& places) {
   const liestack::Stack stack = make_headed_stack(layers, data, settings, run.stages());
   score(stack, "before");
   if (settings.epochs > 0) {
-    fine_tune_stack(stack, data.train, settings, run.stages());
+    fine_tune_stack(stack, data.train, run.settings(), run.stages());
     score(stack, "after");
   }
   if (!run.leads()) {
@@ -58,7 +74,7 @@ void train(const Settings& settings, const Places& places) {
   outputs["filters.png"] = file_of(draw_filters(stack->layers().front()->weight, data.test));
   if (!layers.empty()) {
     outputs["reconstructions.png"] =
-        file_of(draw_reconstructions(liestack::make_autoencoder(layers), data.test));
+        file_of(draw_reconstructions(reconstructing(layers), data.test));
   }
   run.finish(outputs, metrics);
 }

@@ -112,7 +112,9 @@ def test_numbers_are_decimal(data, tmp_path, options, settings):
         ("autoencode --method lie --layers 5 --activation tanh", "--activation has no effect"),
     ],
 )
-def test_a_bad_doubtful_or_idle_option_gets_one_line_and_writes_nothing(data, tmp_path, arguments, cause):
+def test_a_bad_doubtful_or_idle_option_gets_one_line_and_writes_nothing(
+    data, tmp_path, arguments, cause
+):
     result = run("mnist", *arguments.split(), "--data", data, "--out", tmp_path / "out")
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1 and cause in result.stderr

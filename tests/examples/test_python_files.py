@@ -60,6 +60,7 @@ def test_a_run_that_release_0_1_left_unfinished_resumes(tmp_path, write_idx):
     assert "has epochs 300, not 301" in run("mnist", *command, "--epochs", "301").stderr
     output = succeed("mnist", *command, "--epochs", "300")
     assert "epoch 100/300" not in output and "epoch 300/300" in output
+    assert "is finished" in succeed("mnist", *command, "--epochs", "300")
     torch.testing.assert_close(
         torch.load(tmp_path / "out/stack.pt")["tensors"],
         torch.load(VERSION1 / "mnist-resumed.pt", weights_only=False)["tensors"],

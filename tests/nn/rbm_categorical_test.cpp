@@ -78,16 +78,30 @@ TEST(CategoricalRBM, LongChainsAndPersistentOnesGiveTheLikelihoodGradient) {
   }
 }
 
-TEST(CategoricalRBM, EveryRuleRaisesTheExactLikelihoodWithItsDefaults) {
-  const at::Tensor data =
-      at::where(at::rand({400, 3}) < 0.15, at::randint(3, {400, 3}, at::kLong), two_sequences(200));
-  for (const RBMOptions& options : {three_sites(), three_sites().rule(RBMRule::REBA),
-                                    three_sites().rule(RBMRule::PCD).centred(true)}) {
+at::Tensor two_sequences_with_mutations() {
+  return at::where(at::rand({400, 3}) < 0.15, at::randint(3, {400, 3}, at::kLong),
+                   two_sequences(200));
+}
+
+TEST(CategoricalRBM, CDAndPCDRaiseTheExactLikelihoodWithTheirDefaults) {
+  const at::Tensor data = two_sequences_with_mutations();
+  for (const RBMOptions& options :
+       {three_sites(), three_sites().rule(RBMRule::PCD).centred(true)}) {
     const RBM rbm = random_rbm(options, 0.1);
     pretrain({rbm}, data);
     // The truth gives about −1.8, and the best independent sites −2.7.
-    EXPECT_GT(log_likelihood(rbm, data).item<double>(), -2.4) << *rbm;
+    EXPECT_GT(log_likelihood(rbm, data).item<double>(), -2) << *rbm;
   }
+}
+
+// Its objective is the reconstruction, which leaves the weights of the modes open.
+TEST(CategoricalRBM, REBAReconstructsTheStatesWithItsDefaults) {
+  const at::Tensor data = two_sequences_with_mutations();
+  const RBM rbm = random_rbm(three_sites().rule(RBMRule::REBA), 0.1);
+  pretrain({rbm}, data);
+  const at::Tensor states = rbm->decode(rbm->encode(data)).view({-1, 3, 3}).argmax(2);
+  // The two sequences alone would give 0.9.
+  EXPECT_GT(states.eq(data).to(at::kDouble).mean().item<double>(), 0.97);
 }
 
 TEST_F(ScriptFile, AStackOnStatesTrainsSavesAndExports) {
