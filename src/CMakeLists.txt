@@ -35,7 +35,8 @@ liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp layer
   lie_autoencoder.cpp max_min.cpp noise.cpp rbm.cpp rbm_kernels.cpp rbm_likelihood.cpp rbm_rules.cpp
   rbm_units.cpp scalings.cpp sparse_autoencoder.cpp stack.cpp tag_module.cpp)
 liestack_add_folder(train certificate.cpp columns.cpp conditioning.cpp distributed.cpp evaluate.cpp fine_tune.cpp fit.cpp
-  full_batch.cpp margin.cpp new_stack.cpp pilot.cpp pretrain.cpp radius.cpp rows.cpp run.cpp run_description.cpp
+  full_batch.cpp jitter.cpp margin.cpp new_stack.cpp pilot.cpp pretrain.cpp radius.cpp rows.cpp
+  run.cpp run_description.cpp
   schedule.cpp scheduled_optimizer.cpp selection.cpp snapshot.cpp snapshot_version1.cpp
   sparse_rows.cpp start.cpp supervision.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)

@@ -31,7 +31,9 @@ liestack::Stack load_classifier(const fs::path& path, const Split& test) {
 
 // Every run calls its file stack.pt, so the folder tells them apart.
 std::string name_of_model(const fs::path& path) {
-  return (path.filename() == "stack.pt" ? fs::absolute(path).lexically_normal().parent_path().filename() : path.stem())
+  return (path.filename() == "stack.pt"
+              ? fs::absolute(path).lexically_normal().parent_path().filename()
+              : path.stem())
       .string();
 }
 
@@ -79,8 +81,8 @@ void certify(const std::vector<fs::path>& models, const Places& places) {
     const char* colour = kColours.at(i % kColours.size());
     const at::Tensor found = searched_distances(stacks[i], test.images);
     if (const at::Tensor radii = radii_if_any(stacks[i], test, name); radii.defined()) {
-      lines.push_back(accuracy_by_radius({name + ", proven", {}, colour},
-                                         where_right(stacks[i], test, radii)));
+      lines.push_back(
+          accuracy_by_radius({name + ", proven", {}, colour}, where_right(stacks[i], test, radii)));
       const auto closest = (found / radii).min().item<double>();
       TORCH_CHECK(closest > 1, "the search changed a class inside a certified radius of ", name,
                   ", at ", closest, " times it: this is a fault in liestack");
@@ -90,7 +92,8 @@ void certify(const std::vector<fs::path>& models, const Places& places) {
                                        where_right(stacks[i], test, found)));
   }
   liestack::write_atomically(
-      picture, draw_chart({"Euclidean length of the change to the image", "test accuracy, %"}, lines));
+      picture,
+      draw_chart({"Euclidean length of the change to the image", "test accuracy, %"}, lines));
   fmt::print("wrote {}\n", picture.string());
 }
 

@@ -70,7 +70,8 @@ liestack::TrainOptions with_budget(liestack::TrainOptions options, const Setting
   return options.seed(settings.seed);
 }
 
-liestack::FineTuneOptions with_loss(const liestack::TrainOptions& options, const Settings& settings) {
+liestack::FineTuneOptions with_loss(const liestack::TrainOptions& options,
+                                    const Settings& settings) {
   return liestack::FineTuneOptions(with_budget(options, settings))
       .radius(settings.radius)
       .radius_softness(settings.radius_softness);
@@ -137,8 +138,11 @@ liestack::Stack make_headed_stack(const Layers& layers, const Dataset& data,
     network->to(data.train.images.device());
     return network;
   }
-  liestack::Stack stack = settings.radius > 0 ? make_certifiable(layers, classes) : liestack::make_classifier(
-      layers, classes, settings.free_head ? std::optional(false) : std::nullopt);
+  liestack::Stack stack =
+      settings.radius > 0
+          ? make_certifiable(layers, classes)
+          : liestack::make_classifier(layers, classes,
+                                      settings.free_head ? std::optional(false) : std::nullopt);
   const Split labelled = labelled_part(data.train, settings);
   constexpr int64_t kRowsForTheHead = 300'000;
   const int64_t epochs = std::clamp<int64_t>(kRowsForTheHead / labelled.size(), 5, 50);

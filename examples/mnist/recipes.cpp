@@ -39,6 +39,9 @@ Settings method_defaults(const Method& method) {
 Settings max_min_stack() {
   Settings settings = method_defaults(kLie);
   settings.activation = "maxmin";
+  settings.pretrain_epochs = 1;
+  settings.epochs = 20;
+  settings.lr = 4e-3;
   return settings;
 }
 

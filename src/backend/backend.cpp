@@ -14,6 +14,12 @@ void Backend::put_back(const at::Tensor& matrices, const at::Tensor& arranged) {
   }
 }
 
+Measurement Backend::probe_scaled_drift(const at::Tensor& x, const at::Tensor& factors) {
+  const at::Tensor scaled = empty_like(x);
+  scale_columns(scaled, x, factors);
+  return probe_drift(scaled);
+}
+
 at::Tensor Backend::sum(c10::ArrayRef<Term> terms, double identity) {
   at::Tensor out = empty_like(terms.front().matrix);
   assign(out, terms, identity);

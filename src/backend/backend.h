@@ -107,6 +107,9 @@ class Backend {
   /// max |xᴴx·v − v| for the fixed v of `probe_entry`: finds drift in O(mn), without forming xᴴx.
   virtual Measurement probe_drift(const at::Tensor& x) = 0;
 
+  /// The same for x · diag(factors).
+  virtual Measurement probe_scaled_drift(const at::Tensor& x, const at::Tensor& factors);
+
   /// Frees the memory that nothing has used since the last call.
   virtual void release_unused() {}
 

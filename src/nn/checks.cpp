@@ -68,7 +68,9 @@ void check_range(std::string_view owner, const at::Tensor& values, double low, d
   const double least = ends.const_data_ptr<double>()[0];
   const double most = ends.const_data_ptr<double>()[1];
   TORCH_CHECK(std::isfinite(least) && std::isfinite(most) && least >= low && most <= high, owner,
-              " takes finite values in [", low, ", ", high, "], got ",
+              " takes finite values",
+              std::isinf(low) && std::isinf(high) ? "" : c10::str(" in [", low, ", ", high, "]"),
+              ", got ",
               std::isfinite(least) && std::isfinite(most)
                   ? c10::str("[", least, ", ", most, "]: rescale the data")
                   : "NaN or Inf: remove those rows");

@@ -54,9 +54,14 @@ std::vector<std::string> tag_weights(const std::vector<LayerParameter>& paramete
   for (const LayerParameter& parameter : parameters) {
     const at::Tensor& value = parameter.value;
     if (value.numel() > 0 && value.requires_grad() && !taken.contains(place_of(value)) &&
-        seen.insert(value.unsafeGetTensorImpl()).second && filter(parameter.name, value)) {
-      Constraint constraint =
-          constraint_of(value) ? constraint_of(value) : constraint_by_layer(parameter, has_lengths);
+        !seen.contains(value.unsafeGetTensorImpl()) && filter(parameter.name, value)) {
+      seen.insert(value.unsafeGetTensorImpl());
+      // A stack that the user chose stays. That of the other kind of tag does not.
+      Constraint constraint = constraint_of(value);
+      if (!constraint ||
+          constraint.matrices == constraint_by_layer(parameter, constraint.has_lengths).matrices) {
+        constraint = constraint_by_layer(parameter, has_lengths);
+      }
       constraint.has_lengths = has_lengths;
       taggings.push_back({value, constraint, parameter.name});
       taggings.back().check();

@@ -4,6 +4,7 @@
 #include "optim/saved_state.h"
 #include "optim/untagged.h"
 
+#include <ATen/ops/full_like.h>
 #include <ATen/ops/view_as_complex.h>
 
 namespace liestack {
@@ -53,6 +54,22 @@ void keep_state(const detail::Weight& weight, const Names& names, detail::StateM
   }
 }
 
+// LibTorch's Adagrad makes its state only in its constructor, and so fails after add_param_group.
+void add_missing_sums(const detail::Groups& groups,
+                      const std::vector<std::vector<at::Tensor>>& untagged,
+                      detail::StateMap& states) {
+  for (size_t group = 0; group < groups.size(); ++group) {
+    const double start =
+        detail::options_of<torch::optim::Adagrad>(groups[group]).initial_accumulator_value();
+    for (const at::Tensor& parameter : untagged[group]) {
+      if (auto& state = states[parameter.unsafeGetTensorImpl()]; !state) {
+        state = std::make_unique<torch::optim::AdagradParamState>(
+            torch::optim::AdagradParamState().sum(at::full_like(parameter.detach(), start)));
+      }
+    }
+  }
+}
+
 } // namespace
 
 template <typename Base>
@@ -88,6 +105,9 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   roster.step([&] {
     if (lacks_tags) {
       TORCH_WARN(detail::kNoTagsWarning);
+    }
+    if constexpr (std::is_same_v<Base, torch::optim::Adagrad>) {
+      add_missing_sums(groups, untagged, this->state());
     }
     const detail::UntaggedParameters<Base> others(groups, std::move(untagged), this->state(),
                                                   memory.masters);

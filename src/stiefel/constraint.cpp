@@ -20,8 +20,8 @@ std::string text_of(const Constraint& constraint) {
 Constraint constraint_in(std::string_view text) {
   Constraint constraint{.has_lengths = text.ends_with(kLengthsSuffix)};
   text.remove_suffix(constraint.has_lengths ? kLengthsSuffix.size() : 0);
-  const char* end = text.data() + text.size();
-  const char* rest = std::from_chars(text.data(), end, constraint.matrices).ptr;
+  const char* end = std::to_address(text.end());
+  const char* rest = std::from_chars(std::to_address(text.begin()), end, constraint.matrices).ptr;
   const auto* const suffix = std::ranges::find(kReadingSuffixes, std::string_view(rest, end));
   constraint.reading = static_cast<Reading>(suffix - kReadingSuffixes.begin());
   return suffix != kReadingSuffixes.end() && constraint ? constraint : Constraint();

@@ -57,12 +57,8 @@ double shortest_length(at::ScalarType type, int64_t entries) {
 }
 
 Measurement probe_drift(Backend& backend, const at::Tensor& w, bool has_lengths) {
-  if (!has_lengths) {
-    return backend.probe_drift(w);
-  }
-  const at::Tensor x = backend.empty_like(w);
-  backend.scale_columns(x, w, backend.column_products({{w, w}})[0].rsqrt_());
-  return backend.probe_drift(x);
+  return has_lengths ? backend.probe_scaled_drift(w, backend.column_products({{w, w}})[0].rsqrt_())
+                     : backend.probe_drift(w);
 }
 
 // D − W·S, where S = (WᴴD + DᴴW) / (ℓᵢ² + ℓⱼ²) off the diagonal.

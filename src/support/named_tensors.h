@@ -32,8 +32,9 @@ inline void check_fit(const NamedTensors& targets, const NamedTensors& saved,
   }
   // A parameter's shape tells the user more than a buffer's.
   std::vector<std::pair<std::string, at::Tensor>> ordered(targets.begin(), targets.end());
-  std::ranges::stable_partition(ordered,
-                                [](const auto& each) { return each.second.requires_grad(); });
+  // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile the subrange that it returns.
+  std::stable_partition(ordered.begin(), ordered.end(),
+                        [](const auto& each) { return each.second.requires_grad(); });
   for (const auto& [name, target] : ordered) {
     const auto found = saved.find(name);
     TORCH_CHECK(found != saved.end(), source, " has no tensor \"", name,

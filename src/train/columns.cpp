@@ -75,6 +75,17 @@ Tally tally_sparse(const Rows& rows, const Selection& selection, int64_t categor
   return tally;
 }
 
+void check_rounding(const at::Tensor& exact, std::string_view what) {
+  const at::Tensor spread = exact.std(0, /*unbiased=*/false);
+  const at::Tensor rounding = (exact - exact.to(at::kFloat)).std(0, /*unbiased=*/false);
+  // A column that varies still less is a constant, computed with rounding of its own.
+  const at::Tensor lost =
+      ((rounding > 0.1 * spread) & (spread > 1e-11 * exact.mean(0).abs())).nonzero();
+  TORCH_CHECK(lost.numel() == 0, "column ", lost[0].item<int64_t>(), " of the ", what,
+              " varies too little for its size to survive in float32: subtract its offset, or "
+              "convert the layers to float64");
+}
+
 } // namespace
 
 Columns survey_columns(const Rows& rows, const Selection& selection, std::string_view what,
@@ -89,6 +100,9 @@ Columns survey_columns(const Rows& rows, const Selection& selection, std::string
   TORCH_CHECK(wrong.numel() == 0, "column ", wrong[0].item<int64_t>(), " of the ", what,
               " holds NaN or Inf, or a number too large for ", rows.options().dtype(),
               ": fill those entries in, or remove their rows");
+  if (const at::Tensor exact = rows.unrounded(selection); exact.defined()) {
+    check_rounding(exact, what);
+  }
   return columns;
 }
 

@@ -99,19 +99,4 @@ void Centring::around(const std::function<void()>& step) const {
   shift_biases(-1);
 }
 
-// For a linear model, noise of variance d / n on inputs of variance 1 is the ridge penalty that
-// suits a signal as strong as the noise in the labels.
-at::Tensor jitter_for(const Dense& first, const at::Tensor& sample, int64_t rows) {
-  constexpr double kLargest = 0.4;
-  constexpr double kDeviationsPerMedian = 1.48; // A long tail does not raise the median deviation.
-  const ExactScope scope;
-  const at::Tensor x = features_of(*first, sample);
-  const at::Tensor on_cpu = x.to(at::kCPU, at::kDouble);
-  const at::Tensor deviations = on_cpu.sub(std::get<0>(on_cpu.median(0))).abs_();
-  const double share = std::sqrt(static_cast<double>(first->inputs()) / static_cast<double>(rows));
-  return std::get<0>(deviations.median(0))
-      .mul(kDeviationsPerMedian * std::min(kLargest, share))
-      .to(x.options());
-}
-
 } // namespace liestack::detail

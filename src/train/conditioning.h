@@ -40,7 +40,4 @@ class Centring {
   std::vector<at::Tensor> means_;
 };
 
-/// The spread of the noise to add to each scaled input of a model that has only these rows.
-at::Tensor jitter_for(const Dense& first, const at::Tensor& sample, int64_t rows);
-
 } // namespace liestack::detail

@@ -7,6 +7,7 @@
 #include "train/columns.h"
 #include "train/conditioning.h"
 #include "train/fit.h"
+#include "train/jitter.h"
 #include "train/margin.h"
 #include "train/new_stack.h"
 #include "train/pilot.h"
@@ -60,15 +61,13 @@ void check_options(const Stack& stack, const FineTuneOptions& options) {
               "states have no distances, so margin must be 0 for categorical inputs");
 }
 
-// The rows to train on, and those held out.
-std::pair<Selection, Selection> split_rows(const Selection& all, const FineTuneOptions& options) {
-  const int64_t rows = all.size();
-  const double share = options.validation_split();
-  const int64_t held = std::llround(share * static_cast<double>(rows));
-  TORCH_CHECK(share == 0 || (held > 0 && held < rows), "validation_split ", share, " of ", rows,
-              " rows leaves none to ", held == 0 ? "validate" : "train", " on");
-  const torch::Tensor order = Noise(options.train().seed()).permutation(rows);
-  return {all.part(order.slice(0, held)), all.part(order.slice(0, 0, held))};
+// A row of weight 0 may have any label, such as −1 for none.
+torch::Tensor without_idle_labels(const Stack& stack, const torch::Tensor& targets,
+                                  const FineTuneOptions& options) {
+  const torch::Tensor& weights = options.train().row_weights();
+  const bool may_be_idle = stack->kind() == StackKind::Classifier && targets.defined() &&
+                           weights.defined() && weights.sizes() == targets.sizes();
+  return may_be_idle ? targets.masked_fill(weights.eq(0).to(targets.device()), 0) : targets;
 }
 
 // `stack` as it will print once the layers that train freely have lost their tags.
@@ -90,23 +89,22 @@ class Backpropagation {
         margin_(only_head || stack->kind() != StackKind::Classifier ? 0 : options.margin()),
         source_(inputs), inputs_(Rows::for_layer(inputs, stack->layers().front())),
         budget_(detail::memory_budget(options.train(), inputs_.options().device(), inputs_.size())),
-        rows_(inputs_ = inputs_.kept(budget_)), supervision_(stack, inputs_, targets) {
+        rows_(inputs_ = inputs_.kept(budget_)),
+        supervision_(stack, inputs_, without_idle_labels(stack, targets, options)) {
     check_options(stack, options);
   }
 
   History run() {
     const TrainOptions& train = options_.train();
     const Selection all(inputs_.size(), train.row_weights());
-    const auto split = split_rows(all, options_);
+    const auto split = all.split(options_.validation_split(), Noise(train.seed()));
     detail::NamedTensors model = detail::tensors_of(*stack_);
     if (has_default_rate()) {
       model.merge(centring_.tensors());
     }
     const bool new_head = detail::has_new_head(stack_);
-    std::vector<torch::Tensor> data{source_};
-    if (supervision_.source().defined()) {
-      data.push_back(supervision_.source());
-    }
+    const torch::Tensor& given = supervision_.source();
+    const auto data = given.defined() ? std::vector{source_, given} : std::vector{source_};
     detail::Fit fit(train, model,
                     {describe(), data,
                      new_head ? std::vector{layers_.back()->weight} : std::vector<torch::Tensor>()},
@@ -135,7 +133,10 @@ class Backpropagation {
     if (is_conditioned) {
       task.around_step = [&](const auto& step) { centring_.around(step); };
       if (wants_jitter(split.first.size())) {
-        jitter_ = detail::jitter_for(layers_.front(), sample(split.first), split.first.size());
+        const torch::Tensor indices = split.first.sample(sample_rows());
+        const torch::Tensor x = inputs_.batch(indices);
+        jitter_ = detail::jitter_for(layers_.front(), x, supervision_.targets(indices, x),
+                                     split.first.size());
       }
     }
     if (split.second.size() > 0) {
@@ -172,9 +173,8 @@ class Backpropagation {
            options_.input_dropout() + margin_ + options_.radius() == 0;
   }
 
-  [[nodiscard]] torch::Tensor sample(const Selection& training) const {
-    constexpr int64_t kEntries = int64_t{1} << 20;
-    return inputs_.sample(training, std::min(kEntries, 2000 * inputs_.width()));
+  [[nodiscard]] int64_t sample_rows() const {
+    return std::clamp<int64_t>((int64_t{1} << 20) / inputs_.width(), 64, 2000);
   }
 
   [[nodiscard]] RunDescription describe() const {
@@ -212,7 +212,7 @@ class Backpropagation {
     }
     const bool is_new = detail::has_new_head(stack_);
     if (has_default_rate()) {
-      const torch::Tensor some = sample(training);
+      const torch::Tensor some = inputs_.sample(training, sample_rows() * inputs_.width());
       if (is_new) {
         detail::amplify_faint_layers(stack_, some);
       }
@@ -279,7 +279,7 @@ class Backpropagation {
 
   [[nodiscard]] double score(const Selection& held) const {
     const auto scores = [&](const auto& output, const auto& targets) {
-      return supervision_.scores(output, targets);
+      return supervision_.even_scores(output, targets);
     };
     // Without the sum's rounding, so that equal accuracies tie.
     const auto mean = sum_over_pieces(rows_, held, in_pieces(scores)).item<double>();

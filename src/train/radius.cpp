@@ -22,7 +22,7 @@ void check_is_certifiable(const Stack& stack, std::string_view purpose) {
                                                 : nullptr;
     TORCH_CHECK(flaw == nullptr, purpose,
                 " needs hidden layers that stretch no distance, under a linear head, but layer ",
-                number, " ", flaw, ": use Lie layers with gain(false)");
+                number, " ", flaw, ": use Lie layers with gain(false), as a radius does in Python");
     ++number;
   }
 }

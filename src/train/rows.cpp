@@ -67,6 +67,14 @@ at::Tensor Rows::sample(const Selection& selection, int64_t most_entries) const 
   });
 }
 
+at::Tensor Rows::unrounded(const Selection& selection) const {
+  if (sparse_ || !maps_.empty() || options_.dtype() != at::kFloat || source_.element_size() < 4 ||
+      source_.scalar_type() == at::kFloat) {
+    return {};
+  }
+  return Rows(source_, at::dtype(at::kDouble)).sample(selection, /*most_entries=*/1 << 16);
+}
+
 Rows Rows::mapped(Map map, int64_t width) const {
   Rows rows = *this;
   rows.maps_.push_back(std::move(map));
@@ -90,7 +98,7 @@ Rows Rows::kept(int64_t budget) const {
     return {codes, codes.options()};
   }
   Rows rows = *this;
-  if (!sparse_ && !options_.device().is_cpu() && static_cast<int64_t>(source_.nbytes()) <= budget) {
+  if (!sparse_ && !options_.device().is_cpu() && std::cmp_less_equal(source_.nbytes(), budget)) {
     rows.source_ = source_.to(options_.device());
   }
   return rows;

@@ -7,6 +7,9 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/repeat_interleave.h>
 #include <ATen/ops/searchsorted.h>
+#include <ATen/ops/unique_consecutive.h>
+
+#include <cmath>
 
 namespace liestack::detail {
 
@@ -45,6 +48,24 @@ Selection Selection::part(const at::Tensor& positions) const {
     part.shares_ = shares.div(shares.sum());
   }
   return part;
+}
+
+std::pair<Selection, Selection> Selection::split(double share, const Noise& noise) const {
+  const at::Tensor copies =
+      is_whole() || share == 0
+          ? at::Tensor()
+          : std::get<2>(at::unique_consecutive(indices_, false, /*return_counts=*/true));
+  const int64_t rows = copies.defined() ? copies.size(0) : size_;
+  int64_t held = std::llround(share * static_cast<double>(rows));
+  TORCH_CHECK(share == 0 || (held > 0 && held < rows), "validation_split ", share, " of ", rows,
+              " rows leaves none to ", held == 0 ? "validate" : "train", " on");
+  at::Tensor order = noise.permutation(rows);
+  if (rows < size_) {
+    const at::Tensor places = order.argsort().repeat_interleave(copies);
+    held = places.lt(held).sum().item<int64_t>();
+    order = places.argsort(/*stable=*/true, 0, /*descending=*/false);
+  }
+  return {part(order.slice(0, held)), part(order.slice(0, 0, held))};
 }
 
 // One row from each of `count` equal stretches of the whole weight. So a row comes up as often as

@@ -27,6 +27,9 @@ class Selection {
   /// Only the rows at these positions.
   [[nodiscard]] Selection part(const at::Tensor& positions) const;
 
+  /// The rows to train on, and a random `share` that is held out. A row's copies stay together.
+  [[nodiscard]] std::pair<Selection, Selection> split(double share, const Noise& noise) const;
+
   /// The indices of one epoch's rows, in a random order.
   [[nodiscard]] at::Tensor shuffled(const Noise& noise) const;
 

@@ -93,4 +93,13 @@ at::Tensor Supervision::scores(const at::Tensor& output, const at::Tensor& targe
              : output_of(last(), output).sub(targets).to(at::kDouble).square_().sum(1);
 }
 
+at::Tensor Supervision::even_scores(const at::Tensor& output, const at::Tensor& targets) const {
+  if (!last().output_scaling.defined()) {
+    return scores(output, targets);
+  }
+  const at::Tensor units = last().output_scaling[1].to(at::kDouble);
+  const at::Tensor errors = output_of(last(), output).sub(targets).to(at::kDouble);
+  return errors.div(units).square_().sum(1).mul_(units.square().mean());
+}
+
 } // namespace liestack::detail

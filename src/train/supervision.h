@@ -33,6 +33,9 @@ class Supervision {
   /// What users are told: 1 for a right class, or the squared error in raw units.
   [[nodiscard]] at::Tensor scores(const at::Tensor& output, const at::Tensor& targets) const;
 
+  /// The same, but with all real targets in their mean unit, so that none drowns the others.
+  [[nodiscard]] at::Tensor even_scores(const at::Tensor& output, const at::Tensor& targets) const;
+
  private:
   [[nodiscard]] const DenseImpl& last() const { return *stack_->layers().back(); }
 

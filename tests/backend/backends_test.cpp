@@ -114,6 +114,10 @@ TEST_P(EachBackend, MeasurementsEqualTheirDefinitions) {
     std::ranges::generate_n(probe.data_ptr<double>(), n,
                             [j = 0]() mutable { return liestack::detail::probe_entry(j++); });
     EXPECT_NEAR(backend.probe_drift(x).value(), largest(excess.matmul(probe)), 1e-5);
+    const at::Tensor unit = exact(matrices) / exact(matrices).norm(2, 1, true);
+    EXPECT_NEAR(
+        backend.probe_scaled_drift(x, backend.column_products({{x, x}})[0].rsqrt_()).value(),
+        largest(unit.mT().bmm(unit).matmul(probe) - probe), 1e-5);
     EXPECT_NEAR(backend.frobenius_norm(x).value(), largest(at::linalg_matrix_norm(matrices)), 1e-4);
     const at::Tensor gram = backend.gram_less_identity(x);
     EXPECT_THAT(gram, IsNear(excess, 2e-6));

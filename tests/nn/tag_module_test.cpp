@@ -64,6 +64,8 @@ TEST(TagModule, EachGateAndEachProjectionIsAMatrixOfItsOwn) {
   make_orthogonal(*attention);
   const at::Tensor rows = attention->in_proj_weight / attention->in_proj_weight.norm(2, 1, true);
   EXPECT_THAT(rows.view({6, 3, 6}), IsOrthonormal(2e-6));
+  make_orthonormal(*attention);
+  EXPECT_THAT(attention->in_proj_weight.view({3, 6, 6}), IsOrthonormal(2e-6));
 }
 
 TEST(TagModule, LeavesAloneWhatIsNoTrainedWeightMatrixOrIsFilteredOut) {

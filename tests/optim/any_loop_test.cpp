@@ -14,6 +14,19 @@ at::Tensor descended(const at::Tensor& weight, const at::Tensor& gradient, doubl
   return dense_geodesic(x, -lr * (gradient - x.mm(gradient.t()).mm(x)));
 }
 
+TEST(StiefelAdagrad, AGroupThatIsAddedLaterStepsAsTorchsWould) {
+  const at::Tensor added = at::randn({3}).requires_grad_();
+  const at::Tensor twin = added.detach().clone().requires_grad_();
+  const auto options = torch::optim::AdagradOptions(0.1).initial_accumulator_value(2);
+  StiefelAdagrad ours({tagged_parameter(5, 2)}, options);
+  ours.add_param_group(torch::optim::OptimizerParamGroup({added}));
+  torch::optim::Adagrad theirs({twin}, options);
+  (added.square() + twin.square()).sum().backward();
+  ours.step();
+  theirs.step();
+  EXPECT_THAT(added, IsBitEqual(twin));
+}
+
 TEST(AnyLoop, GroupsKeepTheirOptionsAlsoWhenAddedLater) {
   const at::Tensor first = tagged_parameter(8, 3);
   const at::Tensor second = tagged_parameter(8, 3);

@@ -166,6 +166,18 @@ TEST(StiefelLBFGS, SaysWhyItStoppedAndKeepsTheBestPoint) {
   EXPECT_THAT(x, IsBitEqual(before));
 }
 
+TEST(StiefelLBFGS, NeverTakesARandomLossForRounding) {
+  for (int trial = 0; trial < 8; ++trial) {
+    const at::Tensor x = tagged_parameter(5, 2);
+    const at::Tensor inputs = at::randn({64, 5}, at::kDouble);
+    const at::Tensor targets = at::randn({64, 2}, at::kDouble);
+    const auto loss = [&] {
+      return squared_distance(at::dropout(inputs, 0.2, true).mm(x), targets);
+    };
+    EXPECT_NE(name_of(minimize({x}, loss).stop), "rounding");
+  }
+}
+
 TEST(StiefelLBFGS, ResumesBitForBitAndRefusesAnotherModelsState) {
   const at::Tensor a = at::randn({15, 15});
   const std::vector unbroken{tagged_parameter(15, 4, at::kFloat), at::ones({4}).requires_grad_()};

@@ -155,3 +155,39 @@ def test_another_thread_runs_during_training_and_ctrl_c_stops_it(digits):
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         RBM(n_iter=10**9).fit(digits)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "mistake"),
+    [
+        (StackClassifier(**BRIEF), {"optimizer": "sgd"}),
+        (RBM(4), {"visible_units": "categorical"}),
+        (LieAutoencoder(epochs=2), {"optimizer": "lbfgs", "learning_rate": 1}),
+    ],
+)
+def test_a_fit_that_fails_leaves_the_earlier_one_whole(estimator, mistake):
+    X, y = datasets.load_wine(return_X_y=True, as_frame=True)
+    with torch.inference_mode():
+        estimator.fit(X, y)
+    outputs = getattr(estimator, "predict_proba", None) or estimator.transform
+    before = outputs(X)
+    with pytest.raises(ValueError):
+        estimator.set_params(**mistake).fit(X.iloc[:, :5], y)
+    np.testing.assert_array_equal(outputs(X), before)
+
+
+def test_targets_with_a_large_offset_keep_their_digits():
+    X = np.random.default_rng(0).integers(100, size=(200, 3), dtype=np.uint8)
+    y = X[:, 0] + 1.7e9
+    assert StackRegressor(epochs=60, random_state=0).fit(X, y).score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_an_rbm_takes_values_past_its_range_as_the_ends(container):
+    X = np.random.default_rng(0).random((30, 5))
+    rbm = RBM(3).fit(X)
+    np.testing.assert_array_equal(
+        rbm.score_samples(container(2 * X - 0.5)), rbm.score_samples((2 * X - 0.5).clip(0, 1))
+    )
+    with pytest.raises(ValueError, match="too few"):
+        RBM(3).partial_fit(container(100 * X[:1]))

@@ -150,6 +150,34 @@ TEST_F(RawTable, WithAValidationSplitTheBestEpochsWeightsAreReturned) {
   expect_same_tensors(*stack, *after_each.at(best));
 }
 
+TEST_F(RawTable, TheBestEpochDoesNotDependOnEachTargetsUnit) {
+  const at::Tensor targets = at::stack({at::randn({120}, at::kDouble), table.select(1, 0)}, 1);
+  const auto predicted = [&](double unit) {
+    const at::Tensor each = at::tensor({unit, 1.}, at::kDouble);
+    const Stack stack = make_regressor({each_first_layer()[0]}, 2);
+    fine_tune(stack, table, targets * each,
+              FineTuneOptions(TrainOptions().epochs(30).lr(0.1)).validation_split(0.5));
+    return predict(stack, table) / each;
+  };
+  EXPECT_THAT(predicted(1e4), IsNear(predicted(1e-4), 1e-6));
+}
+
+TEST_F(RawTable, TheDifferenceOfTwoLikeColumnsIsLearnt) {
+  const at::Tensor start = 100 * at::randn({400, 1});
+  const at::Tensor length = at::randn({400, 1});
+  const at::Tensor times = at::cat({start, start + 5 * length}, 1);
+  const LieAutoencoder layer(2, 16);
+  pretrain({layer}, times.slice(0, 200));
+  const Stack stack = make_regressor({layer}, 1);
+  fine_tune(stack, times.slice(0, 200), length.slice(0, 200));
+  EXPECT_LT(squared_error(stack, times.slice(0, 0, 200), length.slice(0, 0, 200)), 0.02);
+}
+
+TEST_F(RawTable, AColumnThatFloat32WouldRoundAwayIsRefused) {
+  table.select(1, 2).add_(1.7e9);
+  EXPECT_ERROR(pretrain({LieAutoencoder(6, 4)}, table), "column 2 of the inputs varies too little");
+}
+
 TEST_F(RawTable, AfterDivergenceTheWeightsAreFinite) {
   const Stack stack = make_autoencoder(
       {RBM(RBMOptions(6, 4).visible_units(Units::Gaussian).hidden_units(Units::Gaussian))});

@@ -103,10 +103,25 @@ TEST_F(AnyRows, AWholeWeightIsThatManyCopiesOfItsRow) {
       *trained_on(floats.repeat_interleave(counts, 0), {}, labels.repeat_interleave(counts)));
 }
 
+TEST_F(AnyRows, AHeldOutRowLeavesNoCopyToLearnByHeart) {
+  const Stack stack = make_classifier({LieAutoencoder(24, 64)}, 3);
+  const auto options = TrainOptions().epochs(40).lr(0.03).row_weights(at::full({90}, 5));
+  const History history =
+      fine_tune(stack, floats, labels, FineTuneOptions(options).validation_split(0.3));
+  EXPECT_LT(history.epochs.back().loss, 0.1);
+  EXPECT_LT(history.epochs.back().validation, 0.65);
+}
+
+TEST_F(AnyRows, ARowOfWeightZeroNeedsNoLabel) {
+  const auto options = TrainOptions().row_weights(at::arange(90).gt(9));
+  expect_same_tensors(*trained_on(floats, options, labels.masked_fill(at::arange(90).le(9), -1)),
+                      *trained_on(floats, options));
+}
+
 TEST_F(AnyRows, OtherWeightsGiveTheWeightedMean) {
   const at::Tensor weights = at::rand({90}).pow(4);
   const at::Tensor targets = 10 * weights + at::randn({90});
-  const double mean = (weights.dot(targets) / weights.sum()).item<double>();
+  const auto mean = (weights.dot(targets) / weights.sum()).item<double>();
   for (const auto& [options, tolerance] :
        {std::pair(TrainOptions().optimizer(OptimizerKind::LBFGS), 1e-4),
         {TrainOptions().lr(0.1).epochs(200), 0.03}}) {

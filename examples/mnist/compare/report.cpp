@@ -38,8 +38,8 @@ std::string cell(const Results& results, const Trial& at, const std::string& met
 std::string iteration_section(const Results& results) {
   const auto line = [&](const std::string& method, bool tuned) {
     return Series{title_of(method) + (tuned ? "" : ", not fine-tuned"),
-                        results.curve("iterations", method, tuned ? "after" : "before"),
-                        look_of(method).colour, !tuned};
+                  results.curve("iterations", method, tuned ? "after" : "before"),
+                  look_of(method).colour, !tuned};
   };
   std::vector<Series> by_iterations;
   std::vector<Series> by_time;

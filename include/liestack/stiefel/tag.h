@@ -25,6 +25,7 @@ struct OrthonormalOptions {
 
   /// 1 or −1, for real square matrices. No geodesic changes the sign of their determinant, so the
   /// start decides whether they are rotations or reflections. By default they keep their sign.
+  /// With learnt lengths it sets only the start, since a length can pass through zero.
   TORCH_ARG(std::optional<int64_t>, determinant);
 };
 

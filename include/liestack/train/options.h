@@ -29,7 +29,7 @@ struct Progress {
   double loss = 0;
 
   /// At the end of an epoch, if rows were held out: their accuracy for a classifier, their squared
-  /// error per row for an autoencoder or a regressor.
+  /// error per row for an autoencoder or a regressor, with all columns in their mean unit.
   std::optional<double> validation;
 
   /// A callback sets this to end training now, after a checkpoint.

@@ -59,10 +59,10 @@ std::vector<double> squared_norms(const at::Tensor& matrices) {
   return sums;
 }
 
-// max |xᵀx·v − v| for one m×n matrix, with `result` and `image` as its memory.
+// result = xᵀx·v for one m×n matrix, with `image` as its memory.
 template <typename T>
-double probe_matrix(const T* x, int64_t m, int64_t n, bool by_rows, const T* v, double* result,
-                    T* image) {
+void apply_gram(const T* x, int64_t m, int64_t n, bool by_rows, const T* v, double* result,
+                T* image) {
   if (by_rows) {
     std::fill_n(result, n, 0);
     for (const T* row = x; row < x + (m * n); row += n) {
@@ -77,11 +77,6 @@ double probe_matrix(const T* x, int64_t m, int64_t n, bool by_rows, const T* v, 
       result[j] = long_dot(x + (j * m), image, m);
     }
   }
-  double worst = 0;
-  for (int64_t j = 0; j < n; ++j) {
-    worst = worse(worst, std::abs(result[j] - v[j]));
-  }
-  return worst;
 }
 
 } // namespace
@@ -206,6 +201,11 @@ Measurement DenseBackend::norm_bound(const at::Tensor& hermitian) {
 }
 
 Measurement DenseBackend::probe_drift(const at::Tensor& x) {
+  return probe_scaled_drift(x, {});
+}
+
+// The factors go on the probe and on its result, which saves a scaled copy of `x`.
+Measurement DenseBackend::probe_scaled_drift(const at::Tensor& x, const at::Tensor& factors) {
   return with_element_type(x, [&]<typename T>(T) {
     const int64_t m = x.size(1);
     const int64_t n = x.size(2);
@@ -214,14 +214,22 @@ Measurement DenseBackend::probe_drift(const at::Tensor& x) {
     for (int64_t j = 0; j < n; ++j) {
       v[j] = static_cast<T>(probe_entry(j));
     }
+    std::vector<T> scaled(n);
     std::vector<double> result(n);
     std::vector<T> image(by_rows ? 0 : m);
     const T* data = x.const_data_ptr<T>();
+    const T* all = factors.defined() ? factors.const_data_ptr<T>() : nullptr;
     double worst = 0;
-    vectorized([&, end = data + x.numel()] {
-      for (const T* matrix = data; matrix < end; matrix += m * n) {
-        worst = worse(worst,
-                      probe_matrix(matrix, m, n, by_rows, v.data(), result.data(), image.data()));
+    vectorized([&, count = x.size(0)] {
+      for (int64_t k = 0; k < count; ++k) {
+        const auto factor = [&](int64_t j) { return all != nullptr ? all[(k * n) + j] : T{1}; };
+        for (int64_t j = 0; j < n; ++j) {
+          scaled[j] = factor(j) * v[j];
+        }
+        apply_gram(data + (k * m * n), m, n, by_rows, scaled.data(), result.data(), image.data());
+        for (int64_t j = 0; j < n; ++j) {
+          worst = worse(worst, std::abs((factor(j) * result[j]) - v[j]));
+        }
       }
     });
     return Measurement(worst);

@@ -17,6 +17,7 @@ class DenseBackend : public CpuBackend {
   Measurement frobenius_norm(const at::Tensor& matrices) override;
   Measurement norm_bound(const at::Tensor& hermitian) override;
   Measurement probe_drift(const at::Tensor& x) override;
+  Measurement probe_scaled_drift(const at::Tensor& x, const at::Tensor& factors) override;
 
  protected:
   at::Tensor empty(const at::Tensor& like, int64_t rows, int64_t columns) override;

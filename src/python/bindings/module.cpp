@@ -20,12 +20,12 @@ void raise_pending_signals() {
   }
 }
 
-void translate(std::exception_ptr thrown) { // NOLINT(performance-unnecessary-value-param)
+void translate(std::exception_ptr thrown) {
   const auto raise = [](const char* type, const c10::Error& error) {
     PyErr_SetString(py::module_::import("liestack._errors").attr(type).ptr(), error.msg().c_str());
   };
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const NonFiniteGradientError& error) {
     raise("NonFiniteGradientError", error);
   } catch (const DivergenceError& error) {

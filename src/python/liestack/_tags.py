@@ -124,7 +124,7 @@ def _tag(
     if not isinstance(target, Tensor) or filter is not None:
         raise TypeError("pass a module and any filter, or else one weight")
     _check_is_whole(target, "the weight")
-    _core.tag(target, has_lengths, stack, determinant)
+    _core.tag(target, has_lengths, stack, None if determinant is None else int(determinant))
     _keep_tag(target)
     return None
 
@@ -172,6 +172,8 @@ def make_orthonormal(
 
 def untag_orthonormal(weight: Tensor) -> None:
     """Removes either tag, and marks the weight as meant to be free although it is orthogonal."""
+    if not isinstance(weight, Tensor):
+        raise TypeError(f"pass one weight at a time, got a {type(weight).__name__}")
     _core.untag(weight)
     _keep_tag(weight)
 

@@ -36,7 +36,7 @@ void check(const LbfgsSettings& settings) {
               settings.lr);
   TORCH_CHECK(settings.history_size >= 1, "history_size must be at least 1, got ",
               settings.history_size);
-  TORCH_CHECK(settings.max_iter >= 0, "max_iter must not be negative, got ", settings.max_iter);
+  TORCH_CHECK(settings.max_iter >= 1, "max_iter must be at least 1, got ", settings.max_iter);
   TORCH_CHECK(settings.tolerance_grad >= 0 && settings.tolerance_change >= 0,
               "tolerance_grad and tolerance_change must not be negative, got ",
               settings.tolerance_grad, " and ", settings.tolerance_change);
@@ -96,6 +96,9 @@ class Lbfgs::Descent {
           iteration == 0 ? kMostTrials : budget - (status_.evaluations - earlier_evaluations);
       stop = left > 0 ? iterate(left) : LBFGSStop::Evaluations;
     }
+    if (stop == LBFGSStop::Rounding && loss_is_random()) {
+      stop = LBFGSStop::NoDescent;
+    }
     status_.stop = stop.value_or(LBFGSStop::Iterations);
     return first_loss;
   }
@@ -115,6 +118,13 @@ class Lbfgs::Descent {
     ++status_.evaluations;
     manifold_.measure(point, loss, settings_.maximize);
     return loss;
+  }
+
+  // Noise, as from dropout, ends progress just as rounding does, but far from the minimum.
+  bool loss_is_random() {
+    Point again = point_;
+    evaluate(again);
+    return std::abs(again.loss - point_.loss) > 16 * point_.rounding;
   }
 
   // Takes note of `point_`, and says whether to stop there.

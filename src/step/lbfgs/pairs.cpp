@@ -96,7 +96,8 @@ void CurvaturePairs::add(CurvaturePair pair) {
     make_room(pair.step);
     order_.push_back(size());
   } else {
-    std::ranges::rotate(order_, order_.begin() + 1);
+    // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile the subrange that it returns.
+    std::rotate(order_.begin(), order_.begin() + 1, order_.end());
   }
   const int64_t row = order_.back();
   steps_[row].copy_(pair.step);

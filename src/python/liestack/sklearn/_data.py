@@ -33,9 +33,13 @@ def as_tensor(rows: Any) -> Tensor:
         return torch.from_numpy(native.copy() if is_awkward else native)
 
 
-def float_like(rows: Any) -> Tensor:
+def float_like(rows: Any, targets: Array | None = None) -> Tensor:
     """An empty tensor of the type to compute in: float64 unless float32 holds every value."""
-    return torch.empty(0, dtype=torch.float32 if np.can_cast(rows.dtype, "f4") else torch.float64)
+    fits = bool(np.can_cast(rows.dtype, "f4"))
+    if fits and targets is not None:  # No model predicts them as closely as this.
+        rounding = np.finfo(np.float32).eps * np.abs(targets).max(axis=0)
+        fits = bool((rounding <= 1e-4 * targets.std(axis=0)).all())
+    return torch.empty(0, dtype=torch.float32 if fits else torch.float64)
 
 
 def checked(estimator: Any, X: Any, *y: Any, reset: bool = False, **options: Any) -> Any:
@@ -58,7 +62,7 @@ class Examples(NamedTuple):
     weights: Tensor | None
 
 
-def examples(X: Any, y: Array | None, sample_weight: Any) -> Examples:
+def examples(X: Any, y: Array | None, sample_weight: Any, may_copy: bool = True) -> Examples:
     """Small data is sorted, so that neither the rows' order nor their units change the result."""
     weights = None
     if sample_weight is not None:
@@ -68,7 +72,8 @@ def examples(X: Any, y: Array | None, sample_weight: Any) -> Examples:
         kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         order = kept[np.lexsort([_keys(y[kept].reshape(len(kept), -1)), _keys(X[kept])])]
         if (
-            weights is not None
+            may_copy
+            and weights is not None
             and weights.sum() * X.size <= _MOST_SORTED_ENTRIES * len(y)
             and not (weights % 1).any()
         ):

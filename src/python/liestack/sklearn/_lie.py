@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from liestack import _core
 from liestack.sklearn._data import Array, as_tensor, checked, examples, float_like, map_dense
-from liestack.sklearn._models import Layer, draw_seed, progress_bars
+from liestack.sklearn._models import Layer, all_or_nothing, draw_seed, progress_bars
 
 
 class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -33,7 +33,9 @@ class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        Orthonormal, and for the scaled features.
+        Orthonormal rows, or columns if there are more components than features.
+    scaling_ : ndarray of shape (2, n_features)
+        The components are for `(X - scaling_[0]) / scaling_[1]`.
     loss_curve_ : list of float
         The mean loss of each epoch.
     """
@@ -73,6 +75,7 @@ class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.verbose = verbose
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "LieAutoencoder":
         """Learns the components. `y` is ignored."""
         self._validate_params()
@@ -104,6 +107,11 @@ class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def components_(self) -> Any:
         check_is_fitted(self)
         return self._layer["weight"]
+
+    @property
+    def scaling_(self) -> Any:
+        check_is_fitted(self)
+        return self._layer["input_scaling"]
 
     def transform(self, X: Any) -> Array:
         """The code of each row."""

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -14,9 +15,27 @@ from tqdm.auto import tqdm
 
 from liestack import _core
 
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
+
 
 def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
+
+
+def all_or_nothing(fit: _Fit) -> _Fit:
+    """After an error or Ctrl-C in `fit`, the estimator has the attributes that it had before."""
+
+    @wraps(fit)
+    def guarded(estimator: Any, *arguments: Any, **keywords: Any) -> Any:
+        before = vars(estimator).copy()
+        try:
+            with torch.inference_mode(False):
+                return fit(estimator, *arguments, **keywords)
+        except BaseException:
+            estimator.__dict__ = before
+            raise
+
+    return cast(_Fit, guarded)
 
 
 @contextmanager

@@ -3,6 +3,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -10,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from liestack import _core
 from liestack.sklearn._data import Array, as_tensor, checked, examples, float_like, map_dense
-from liestack.sklearn._models import Layer, draw_seed, progress_bars
+from liestack.sklearn._models import Layer, all_or_nothing, draw_seed, progress_bars
 
 _UNITS = {"bernoulli", "gaussian", "tanh", "relu"}
+_FEWEST_ROWS_FOR_A_SCALING = 10
 
 
 def _view_of(name: str) -> property:
@@ -50,6 +52,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         Gibbs steps per update.
     visible_units : {"bernoulli", "gaussian", "tanh", "relu", "categorical"}, default="bernoulli"
         Bernoulli units take data within [0, 1] as it is. Other data is scaled by its columns.
+        Tanh and ReLU units, on either side, need the rule "cd" or "reba".
     hidden_units : {"bernoulli", "gaussian", "tanh", "relu"}, default="bernoulli"
     categories : int, default=None
         The states of a categorical unit. By default, one more than the largest in the data.
@@ -64,7 +67,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     h_samples_ : ndarray of shape (batch_size, n_components)
         The hidden states of the persistent chains.
     scaling_ : ndarray of shape (2, n_features)
-        The other attributes are for `(X - scaling_[0]) / scaling_[1]`.
+        The other attributes are for `(X - scaling_[0]) / scaling_[1]`. Categorical units have none.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -137,6 +140,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             "rbm", X.shape[1], self.n_components, float_like(X), self._seed, options
         )
 
+    def _clamped(self, X: Any) -> Any:
+        """Held-out data from a scaler may pass the ends of [0, 1], which the core would refuse."""
+        if self._needs_all_digits or self.visible_units != "bernoulli":
+            return X
+        if X.min() >= 0 and X.max() <= 1:
+            return X
+        return X.maximum(0).minimum(1) if sparse.issparse(X) else X.clip(0, 1)
+
     def _train(self, X: Any, sample_weight: Any, schedule: dict[str, Any], verbose: int) -> None:
         inputs, _, weights = examples(X, None, sample_weight)
         rate = self.learning_rate
@@ -149,6 +160,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             options = {**schedule, "seed": seed, "row_weights": weights, "on_progress": show}
             _core.pretrain([self._layer.core], inputs, options)
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "RBM":
         """Trains a new machine on `X`. `y` is ignored."""
         self._validate_params()
@@ -164,6 +176,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self._layer.core.to(like)
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "RBM":
         """Takes one step, with all of `X` as its batch. The first call decides any scaling."""
         is_first = not self.__sklearn_is_fitted__()
@@ -175,7 +188,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             if not self._needs_all_digits:
                 # A bias of zeros would be set from this batch's means, which may be of a few rows.
                 self.intercept_visible_ = np.finfo(np.float32).tiny
-        self._train(X, sample_weight, {"epochs": 1, "batch_size": 2**62}, verbose=0)
+            elif X.shape[0] < _FEWEST_ROWS_FOR_A_SCALING:
+                raise ValueError(
+                    f"the first call takes each column's range from its rows, and {X.shape[0]} are "
+                    f"too few: pass at least {_FEWEST_ROWS_FOR_A_SCALING}, or data within [0, 1]"
+                )
+        self._train(self._clamped(X), sample_weight, {"epochs": 1, "batch_size": 2**62}, verbose=0)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -187,7 +205,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The visible states after `steps` steps of Gibbs sampling from each row of `v`."""
         check_is_fitted(self)
         is_one_row = np.ndim(v) == 1
-        rows = checked(self, np.atleast_2d(v) if is_one_row else v)
+        rows = self._clamped(checked(self, np.atleast_2d(v) if is_one_row else v))
 
         def sample(piece: torch.Tensor) -> torch.Tensor:
             return self._layer.core.gibbs(piece, steps, draw_seed(self.random_state_))
@@ -199,7 +217,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> Array:
         """An estimate of each row's pseudo-likelihood, which no other row affects."""
-        rows = checked(self, X)
+        rows = self._clamped(checked(self, X))
         core = self._layer.core
         return map_dense(
             lambda x: core.pseudo_log_likelihood(x, self._seed), rows, self._layer.like
@@ -213,7 +231,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The normaliser comes from annealed importance sampling, which flatters the model if `steps`
         is too low. With `exact` it is enumerated, for which a side must have at most 25 units.
         """
-        rows = checked(self, X)
+        rows = self._clamped(checked(self, X))
         core, like = self._layer.core, self._layer.like
         energies = map_dense(core.free_energy, rows, like)
         if exact:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from liestack import _core
 from liestack.sklearn._data import Array, as_tensor, checked, examples, float_like
-from liestack.sklearn._models import Layer, Stack, draw_seed, progress_bars
+from liestack.sklearn._models import Layer, Stack, all_or_nothing, draw_seed, progress_bars
 
 _PARAMETERS = """
 
@@ -37,6 +37,8 @@ _PARAMETERS = """
     radius : float, default=0
         For a classifier: if it is not 0, the Lie layers are built and trained so that each row's
         `certified_radius` is about this large. Their activation is then "maxmin" by default.
+        The features are not scaled, since the radius is in their own units: bring them to like
+        units first. `predict_proba` then ranks the classes, but is not calibrated.
     validation_fraction : float, default=0
         The share of rows held out. The model then ends with the weights of its best epoch on them.
     verbose : int, default=0
@@ -118,15 +120,23 @@ class _StackEstimator(BaseEstimator):
     def _fit(self, X: Any, y: Array, sample_weight: Any, outputs: int) -> None:
         if self.layer != "lie" and self.activation not in (None, "sigmoid"):
             raise ValueError(f"{self.layer} layers are sigmoid, got activation {self.activation!r}")
-        inputs, targets, weights = examples(X, y, sample_weight)
+        if self.radius and self.layer != "lie":
+            raise ValueError(f'radius needs layer="lie", got {self.layer!r}')
+        if self.optimizer == "sgd" and self.learning_rate is None:
+            raise ValueError('optimizer="sgd" needs a learning_rate')
+        # Copies of a row could fall on both sides of a split.
+        inputs, targets, weights = examples(X, y, sample_weight, not self.validation_fraction)
         asked = self.hidden_layer_sizes
         widths = _default_widths(X.shape[1]) if asked is None else np.atleast_1d(asked).tolist()
+        if not all(isinstance(width, Integral) for width in widths):
+            raise ValueError(f"hidden_layer_sizes must be whole numbers, got {asked!r}")
         seed = draw_seed(self.random_state)
         options: dict[str, Any] = {"activation": self.activation}
         if self.radius:
             options = {"activation": self.activation or "maxmin", "gain": False, "scaled": False}
+        like = float_like(X, y)
         layers = [
-            Layer(self.layer, below, width, float_like(X), seed + i, options).core
+            Layer(self.layer, below, width, like, seed + i, options).core
             for i, (below, width) in enumerate(pairwise([X.shape[1], *widths]))
         ]
         with progress_bars(self.verbose) as show:
@@ -186,6 +196,7 @@ class StackClassifier(ClassifierMixin, _StackEstimator):
     def _add_head(self, layers: list[_core.Layer], outputs: int, seed: int) -> _core.Stack:
         return _core.make_classifier(layers, outputs, True if self.radius else None, seed)
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "StackClassifier":
         """Pretrains on `X`, and fine-tunes on the labels `y`."""
         self._validate_params()
@@ -219,6 +230,7 @@ class StackRegressor(RegressorMixin, _StackEstimator):
     def _add_head(self, layers: list[_core.Layer], outputs: int, seed: int) -> _core.Stack:
         return _core.make_regressor(layers, outputs)
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "StackRegressor":
         """Pretrains on `X`, and fine-tunes on the targets `y`, which may be in any units."""
         self._validate_params()
