@@ -109,15 +109,14 @@ void refuse_lost_tags(const std::vector<Newcomer>& newcomers) {
   for (size_t i = 0; i < newcomers.size(); ++i) {
     const auto& [value, group, index] = newcomers[i];
     const Constraint lost = lost_constraint(value, clues[i]);
-    TORCH_CHECK(
-        !lost, in_words(value, place_in_words(group, index)), " is ", lost.adjective(),
-        " but has no tag, as in a clone or a loaded model. To keep it so, call make_",
-        lost.adjective(), " on its module",
-        lost.reading != Reading::Stack ? ""
-        : lost.matrices > 1            ? c10::str(", or on itself with a stack of ", lost.matrices)
-                                       : " or on itself",
-        ", or use copy_orthonormal_tags; to train it freely, call untag_orthonormal. Nothing "
-        "was changed");
+    const bool is_plain_matrix = lost.matrices == 1 && lost.reading == Reading::Stack;
+    TORCH_CHECK(!lost, in_words(value, place_in_words(group, index)), " is ", lost.adjective(),
+                " but has no tag, as in a clone or a loaded model. To keep it so, call make_",
+                lost.adjective(),
+                is_plain_matrix ? ""
+                                : c10::str(" on its module (it is a stack of ", lost.matrices, ")"),
+                " or copy_orthonormal_tags; to train it freely, call untag_orthonormal. Nothing "
+                "was changed");
   }
 }
 

@@ -133,7 +133,7 @@ class Backpropagation {
     if (is_conditioned) {
       task.around_step = [&](const auto& step) { centring_.around(step); };
       if (wants_jitter(split.first.size())) {
-        const torch::Tensor indices = split.first.sample(sample_rows());
+        const torch::Tensor indices = split.first.sample(sample_rows()).to(inputs_.home());
         const torch::Tensor x = inputs_.batch(indices);
         jitter_ = detail::jitter_for(layers_.front(), x, supervision_.targets(indices, x),
                                      split.first.size());

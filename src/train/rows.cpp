@@ -72,7 +72,8 @@ at::Tensor Rows::unrounded(const Selection& selection) const {
       source_.scalar_type() == at::kFloat) {
     return {};
   }
-  return Rows(source_, at::dtype(at::kDouble)).sample(selection, /*most_entries=*/1 << 16);
+  const int64_t count = std::min({selection.size(), piece_rows(), int64_t{256}});
+  return Rows(source_, at::dtype(at::kDouble)).batch(selection.sample(count));
 }
 
 Rows Rows::mapped(Map map, int64_t width) const {
