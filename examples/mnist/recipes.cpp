@@ -47,12 +47,15 @@ Settings max_min_stack() {
 
 Settings certified() {
   Settings settings;
-  settings.layers = {512, 512, 512, 512};
+  settings.layers = {256, 256, 256, 256};
   settings.activation = "maxmin";
+  settings.pretrain_epochs = 1;
   settings.epochs = 100;
   settings.batch = 500;
-  settings.lr = 1e-2;
-  settings.radius = 1;
+  settings.lr = 2e-2;
+  settings.input_dropout = 0.05;
+  settings.radius = 1.5;
+  settings.radius_softness = 1.0 / 15;
   return settings;
 }
 

@@ -171,9 +171,12 @@ std::pair<at::Tensor, at::Tensor> mean_change(const at::Tensor& now, const at::T
           squares[j] += change * change;
         }
       }
+      for (int64_t j = band * kBand; j < end; ++j) {
+        changes[j] /= static_cast<T>(rows);
+        squares[j] /= static_cast<T>(rows);
+      }
     });
   });
-  sums.div_(rows);
   return {sums[0], sums[1].sum()};
 }
 

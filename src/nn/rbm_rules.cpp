@@ -3,8 +3,6 @@
 #include "backend/products.h"
 #include "nn/rbm_kernels.h"
 
-#include <numbers>
-
 namespace liestack::detail {
 namespace {
 
@@ -22,19 +20,21 @@ double share_of_row(const at::Tensor& rows) {
   return 1 / static_cast<double>(rows.size(0));
 }
 
-// The hidden activity and the mean free energy of `visible`, from one product.
+at::Tensor difference_of_means(const at::Tensor& a, const at::Tensor& b) {
+  return a.size(0) == b.size(0) ? mean_change(a, b).first : a.mean(0) - b.mean(0);
+}
+
+// The hidden activity and, up to a constant, each row's free energy, from one product.
 std::pair<Activity, at::Tensor> upward_with_energy(const RBMImpl& rbm, const at::Tensor& visible,
                                                    const std::optional<Noise>& noise) {
   const Side units = hidden_side(rbm.options);
   const at::Tensor input = matrix_product(visible, rbm.weight.t());
   const at::Tensor total = input + rbm.hidden_bias;
   const at::Tensor summed_out =
-      units.units == Units::Bernoulli
-          ? softplus_gain(total, 0, 1).add_(std::numbers::ln2 * static_cast<double>(total.size(1)))
-          : log_normalizer(units, total);
+      units.units == Units::Bernoulli ? softplus_gain(total, 0, 1) : log_normalizer(units, total);
   const at::Tensor energy =
       own_energy(rbm.options.visible_units(), visible, rbm.visible_bias).sub_(summed_out);
-  return {fire(units, input, rbm.hidden_bias, noise), energy.mean()};
+  return {fire(units, input, rbm.hidden_bias, noise), energy};
 }
 
 // The gradient of the model written about the offsets, carried back to the plain parameters.
@@ -99,10 +99,10 @@ RBMGradient persistent_divergence(RBMImpl& rbm, const at::Tensor& batch, const N
   rbm.chains.copy_(model_y.state);
 
   RBMGradient gradient{
-      data_energy - model_energy,
+      difference_of_means(data_energy.unsqueeze(1), model_energy.unsqueeze(1))[0],
       {{share_of_row(model_x), model_y.mean, model_x}, {-share_of_row(batch), data_y.mean, batch}},
-      model_x.mean(0) - batch.mean(0),
-      model_y.mean.mean(0) - data_y.mean.mean(0)};
+      difference_of_means(model_x, batch),
+      difference_of_means(model_y.mean, data_y.mean)};
   if (rbm.options.centred()) {
     rbm.visible_offset.lerp_(model_x.mean(0), kOffsetRate);
     rbm.hidden_offset.lerp_(model_y.mean.mean(0), kOffsetRate);

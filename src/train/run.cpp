@@ -5,6 +5,7 @@
 #include "support/interrupt.h"
 #include "train/schedule.h"
 
+#include <ATen/TensorOperators.h>
 #include <ATen/autocast_mode.h>
 #include <torch/utils.h>
 
@@ -178,7 +179,8 @@ bool Run::is_best_so_far(double validation) const {
 
 void Run::close_epoch(Progress& progress) {
   for (const at::Tensor& parameter : optimizer_.parameters()) {
-    if (!parameter.isfinite().all().item<bool>()) {
+    const auto [least, most] = parameter.detach().aminmax(); // One pass, which keeps NaN.
+    if (!(least.isfinite() & most.isfinite()).item<bool>()) {
       fail<DivergenceError>("training diverged (a parameter is NaN or Inf): lower lr");
     }
   }

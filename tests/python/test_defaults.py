@@ -21,10 +21,12 @@ TABLES = {
 def scores(ours, linear, table, scoring=None):
     X, y = TABLES[table]
     folds = KFold(5, shuffle=True, random_state=0)
-    return [
+    means = [
         cross_val_score(model, X.astype(np.float32), y, cv=folds, scoring=scoring).mean()
         for model in [ours, make_pipeline(StandardScaler(), linear)]
     ]
+    print(f"\n{table}: {means[0]:.4f} by {ours.layer} layers, {means[1]:.4f} by {linear}")
+    return means
 
 
 @pytest.mark.parametrize("layer", ["lie", "rbm"])
