@@ -13,15 +13,16 @@ struct Look {
 };
 
 Look look_of(const std::string& method) {
-  static const std::map<std::string, Look> looks{{"sae", {"Stacked autoencoder", "#e69f00"}},
-                                                 {"lie-paper", {"Lie, paper's form", "#56b4e9"}},
-                                                 {"lie", {"Lie, default", "#0050a0"}},
-                                                 {"none", {"Random orthonormal start", "#909090"}},
-                                                 {"plain", {"Ordinary ReLU network", "#111111"}},
-                                                 {"rbm-cd", {"RBM, CD", "#009e73"}},
-                                                 {"rbm-reba", {"RBM, REBA", "#d55e00"}},
-                                                 {"rbm-hybrid", {"RBM, hybrid", "#cc79a7"}},
-                                                 {"rbm-pcd", {"RBM, persistent CD", "#009e73"}}};
+  static const std::map<std::string, Look> looks{
+      {"sae", {"Stacked autoencoder", "#e69f00"}},
+      {"lie-paper", {"Lie, paper's form", "#56b4e9"}},
+      {"lie", {"Lie, with centring and gains", "#0050a0"}},
+      {"none", {"Random orthonormal start", "#909090"}},
+      {"plain", {"Ordinary ReLU network", "#111111"}},
+      {"rbm-cd", {"RBM, CD", "#009e73"}},
+      {"rbm-reba", {"RBM, REBA", "#d55e00"}},
+      {"rbm-hybrid", {"RBM, hybrid", "#cc79a7"}},
+      {"rbm-pcd", {"RBM, persistent CD", "#009e73"}}};
   return looks.at(method);
 }
 
