@@ -55,13 +55,12 @@ liestack::Stack make_plain_network(const Settings& settings, int64_t inputs, int
   return liestack::Stack(liestack::StackOptions(layers, liestack::StackKind::Classifier));
 }
 
-// Its head has no gain either, so that the matrices alone give the bound. The head's rows have
-// length 1 but any angles, since some classes are more alike than others.
+// Its head has no gain either, so that the matrices alone give the bound. A head with free angles
+// between its rows is hardly better, and gets far less from the bound that published work uses.
 liestack::Stack make_certifiable(const Layers& layers, int64_t classes) {
   std::vector<liestack::Dense> dense =
       liestack::make_classifier(layers, classes, /*orthonormal_head=*/true)->layers();
   dense.back() = liestack::Dense(dense.back()->describe().gain(at::Tensor()).centre(at::Tensor()));
-  liestack::make_orthonormal(dense.back()->weight, liestack::OrthonormalOptions().stack(classes));
   return liestack::Stack(liestack::StackOptions(dense, liestack::StackKind::Classifier));
 }
 
