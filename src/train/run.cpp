@@ -120,6 +120,7 @@ void Run::run_epoch() {
 
 void Run::advance(const at::Tensor& order, Progress& progress) {
   allow_interrupt();
+  at::autocast::clear_cache(); // In LibTorch 2.5, a cast made without autograd would be used again.
   const TrustedValues checked_as_a_whole;
   const int64_t begin = progress.step++ * schedule_.batch_size;
   const int64_t count = std::min(schedule_.batch_size, rows_ - begin);

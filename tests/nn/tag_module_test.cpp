@@ -1,6 +1,6 @@
 #include "support/fixtures.h"
 
-#include <torch/nn/modules.h>
+#include <torch/nn.h>
 
 namespace {
 
