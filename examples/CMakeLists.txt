@@ -6,8 +6,9 @@ target_link_libraries(mnist_data PRIVATE liestack::liestack liestack_fmt ZLIB::Z
 
 set(command_line mnist/arguments.cpp mnist/chart.cpp mnist/main.cpp mnist/numbers.cpp mnist/recipes.cpp)
 set(commands
-  mnist/compare/compare.cpp mnist/compare/experiments.cpp mnist/compare/gallery.cpp
-  mnist/compare/html.cpp mnist/compare/report.cpp mnist/compare/results.cpp mnist/compare/study.cpp
+  mnist/compare/compare.cpp mnist/compare/contender.cpp mnist/compare/gallery.cpp
+  mnist/compare/html.cpp mnist/compare/lie_paper.cpp mnist/compare/rbm_paper.cpp
+  mnist/compare/report.cpp mnist/compare/results.cpp mnist/compare/study.cpp
   mnist/compare/verdicts.cpp
   mnist/autoencode.cpp mnist/certify.cpp mnist/cluster.cpp mnist/description.cpp mnist/evaluate.cpp
   mnist/interrupt.cpp mnist/pictures.cpp mnist/pipeline.cpp mnist/progress.cpp mnist/robustness.cpp

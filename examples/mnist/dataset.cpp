@@ -30,6 +30,10 @@ Split Split::balanced_sample(int64_t count, uint64_t seed) const {
   return {images.index_select(0, chosen), labels.index_select(0, chosen), height, width};
 }
 
+int64_t Dataset::classes() const {
+  return std::max({train.classes(), test.classes(), int64_t{2}});
+}
+
 Dataset Dataset::for_validation() const {
   TORCH_CHECK(train.size() >= 6, "validation needs 6 training images, got ", train.size());
   const int64_t kept = train.size() - (train.size() / 6);

@@ -29,6 +29,9 @@ struct Dataset {
   /// What `test` is: "test", or "validation".
   std::string test_name = "test";
 
+  /// Of both parts, and at least 2.
+  [[nodiscard]] int64_t classes() const;
+
   /// The training images alone, with their last sixth in place of the test set.
   [[nodiscard]] Dataset for_validation() const;
 };

@@ -64,16 +64,8 @@ liestack::Stack make_certifiable(const Layers& layers, int64_t classes) {
   return liestack::Stack(liestack::StackOptions(dense, liestack::StackKind::Classifier));
 }
 
-liestack::TrainOptions with_budget(liestack::TrainOptions options, const Settings& settings) {
-  if (settings.iterations) {
-    options.epochs(settings.iterations).max_steps(settings.iterations).batch_size(settings.batch);
-  }
-  return options.seed(settings.seed);
-}
-
-liestack::FineTuneOptions with_loss(const liestack::TrainOptions& options,
-                                    const Settings& settings) {
-  return liestack::FineTuneOptions(with_budget(options, settings))
+liestack::FineTuneOptions with_loss(liestack::TrainOptions options, const Settings& settings) {
+  return liestack::FineTuneOptions(options.seed(settings.seed))
       .radius(settings.radius)
       .radius_softness(settings.radius_softness);
 }
@@ -119,8 +111,10 @@ void pretrain_layers(const Layers& layers, const at::Tensor& images, const Setti
   if (layers.empty()) {
     return;
   }
-  liestack::TrainOptions options = with_budget(
-      stages("pretraining").epochs(settings.pretrain_epochs).lr(settings.pretrain_lr), settings);
+  liestack::TrainOptions options = stages("pretraining")
+                                       .epochs(settings.pretrain_epochs)
+                                       .lr(settings.pretrain_lr)
+                                       .seed(settings.seed);
   if (settings.paper) {
     options.momentum(0);
   }
@@ -133,7 +127,7 @@ void pretrain_layers(const Layers& layers, const at::Tensor& images, const Setti
 liestack::Stack make_headed_stack(const Layers& layers, const Dataset& data,
                                   const Settings& settings, const StageOptions& stages) {
   torch::manual_seed(settings.seed + 1);
-  const int64_t classes = std::max({data.train.classes(), data.test.classes(), int64_t{2}});
+  const int64_t classes = data.classes();
   if (layers.empty()) {
     liestack::Stack network = make_plain_network(settings, data.train.images.size(1), classes);
     network->to(data.train.images.device());

@@ -94,7 +94,7 @@ Settings train_defaults(const Choice& choice) {
                       : method.layers == LayerKind::Lie && !keeps_sigmoid ? max_min_stack()
                                                                           : method_defaults(method);
   settings.method = choice.method.value_or(settings.method);
-  if (choice.labels > 0) {
+  if (choice.labels > 0) { // Unlike `least_steps`, this does not follow --batch.
     settings.batch = 100;
     settings.epochs = epochs_for(kLeastSteps, settings, choice.labels);
   } else if (!choice.began_in_version1) {

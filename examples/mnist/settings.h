@@ -46,9 +46,6 @@ struct Settings {
   /// For `sample`: an RBM binarises its data, samples its pixels and centres its gradient.
   bool generative = false;
 
-  /// For `compare`: every stage takes this many steps, in batches of `batch`.
-  std::optional<int64_t> iterations;
-
   /// For `compare`: the softmax is unconstrained, whatever lies below it.
   bool free_head = false;
 

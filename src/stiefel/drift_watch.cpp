@@ -27,8 +27,7 @@ void check_still_on_manifold(const at::Tensor& weight, const Constraint& constra
   const double drift = max_drift(x, constraint.has_lengths);
   TORCH_CHECK(drift <= kLargestRounding, in_words(weight), " has left the manifold (error ", drift,
               "). Only a Stiefel optimizer keeps it there (in C++, not once it is copied into a "
-              "variable of "
-              "torch's type). If you changed or averaged it yourself, call make_",
+              "variable of torch's type). If you changed or averaged it yourself, call make_",
               constraint.adjective(), " again, or untag_orthonormal first");
 }
 

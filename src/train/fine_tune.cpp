@@ -40,8 +40,11 @@ void check_options(const Stack& stack, const FineTuneOptions& options) {
                                     std::pair("validation_split", options.validation_split())}) {
     TORCH_CHECK(share >= 0 && share < 1, name, " must lie in [0, 1), got ", share);
   }
-  TORCH_CHECK(options.margin() >= 0 && std::isfinite(options.margin()),
-              "margin must be finite and not negative, got ", options.margin());
+  for (const auto& [name, size] :
+       {std::pair("margin", options.margin()), std::pair("head_decay", options.head_decay())}) {
+    TORCH_CHECK(size >= 0 && std::isfinite(size), name, " must be finite and not negative, got ",
+                size);
+  }
   TORCH_CHECK(options.train().optimizer() != OptimizerKind::LBFGS ||
                   options.dropout() + options.input_dropout() + options.margin() == 0,
               "L-BFGS needs one fixed objective, so dropout, input_dropout and margin must be 0");
@@ -178,6 +181,9 @@ class Backpropagation {
   }
 
   [[nodiscard]] RunDescription describe() const {
+    const auto if_used = [](double value) {
+      return value > 0 ? std::optional(value) : std::nullopt;
+    };
     return RunDescription()
         .add("layers", options_.keep_orthonormal() ? c10::str(*stack_)
                                                    : printed_in_training(stack_, layers_.size()))
@@ -186,7 +192,8 @@ class Backpropagation {
         .add("input_dropout", options_.input_dropout())
         .add("label_smoothing", options_.label_smoothing())
         .add("margin", margin_)
-        .add("radius", options_.radius() > 0 ? std::optional(options_.radius()) : std::nullopt)
+        .add("head_decay", if_used(options_.head_decay()))
+        .add("radius", if_used(options_.radius()))
         .add("radius_softness",
              options_.radius() > 0 ? std::optional(options_.radius_softness()) : std::nullopt)
         .add("validation_split", options_.validation_split());
@@ -252,10 +259,13 @@ class Backpropagation {
   [[nodiscard]] torch::Tensor losses(const torch::Tensor& output,
                                      const torch::Tensor& targets) const {
     const double radius = options_.radius();
-    return supervision_.losses(radius > 0 ? detail::radius_logits(stack_, output, targets, radius,
-                                                                  options_.radius_softness())
-                                          : output,
-                               targets, options_.label_smoothing());
+    const torch::Tensor each =
+        supervision_.losses(radius > 0 ? detail::radius_logits(stack_, output, targets, radius,
+                                                               options_.radius_softness())
+                                       : output,
+                            targets, options_.label_smoothing());
+    const double decay = options_.head_decay();
+    return decay > 0 ? each + layers_.back()->weight.square().sum() * (decay / 2) : each;
   }
 
   [[nodiscard]] torch::Tensor batch_loss(const torch::Tensor& indices, const Noise& noise) const {

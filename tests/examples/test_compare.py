@@ -20,17 +20,16 @@ def test_a_stopped_comparison_goes_on_to_a_self_contained_report(tmp_path):
     out = tmp_path / "out"
     command = ["compare", "--data", tmp_path, "--out", out]
     with start(*command, "--quick") as process:
-        wait_for(process, "iterations: sae, 15")
+        wait_for(process, "sae, 15,")
         process.kill()
     assert "has quick true, not false" in run("mnist", *command).stderr
-    assert "iterations: sae, 10," not in succeed("mnist", *command, "--quick")
+    assert "sae, 10," not in succeed("mnist", *command, "--quick")
 
     with (out / "results.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["metric"] == "after"]
-    counts = {
-        name: sum(row["experiment"] == name for row in rows) for name in ["iterations", "rules"]
-    }
-    assert counts == {"iterations": 5 * 13, "rules": 3 * 2 + 2}
+    lie_runs = sum(row["experiment"].startswith("full batches") for row in rows)
+    assert lie_runs == 7 * 5 + 3
+    assert sum(row["experiment"] == "rules" for row in rows) == 3 * 2 + 2
     page = (out / "report.html").read_text()
-    assert len(re.findall("<b>(Holds|Does not hold)</b>", page)) == 5
+    assert len(re.findall("<b>(Holds|Does not hold)</b>", page)) == 1 + 4 + 4
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}

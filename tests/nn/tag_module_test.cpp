@@ -101,6 +101,16 @@ TEST(TagModule, ErrorsNameTheWeightAndChangeNone) {
   EXPECT_ERROR(step_with(optimizer, at::full({4, 5}, NAN)), "\"0.weight\"");
 }
 
+TEST(TagModule, ASharedWeightIsTaggedIfTheFilterTakesEitherName) {
+  for (const std::string taken : {"0.weight", "1.weight"}) {
+    const nn::Linear layer(4, 4);
+    nn::Sequential model(layer, layer);
+    EXPECT_EQ(make_orthogonal(*model, [&](const std::string& name) { return name == taken; }),
+              std::vector{taken});
+    EXPECT_TRUE(is_tagged_orthogonal(layer->weight));
+  }
+}
+
 TEST(TagModule, TagsComeBackFromAFile) {
   const auto make = [] {
     return nn::Sequential(nn::ConvTranspose1d(nn::ConvTranspose1dOptions(4, 6, 3).groups(2)));

@@ -48,6 +48,28 @@ TEST(FullBatch, ALinearRegressorEndsEarlyAtTheLeastSquaresSolution) {
   EXPECT_THAT(predict(stack, x), IsNear(design.mm(at::linalg_pinv(design).mm(y)), 1e-10));
 }
 
+TEST(FullBatch, HeadDecayGivesRidgeRegressionAndSparesTheOtherLayers) {
+  const at::Tensor x = at::randn({1500, 4}, at::kDouble);
+  const at::Tensor y = x.mm(at::randn({4, 1}, at::kDouble)) + at::randn({1500, 1});
+  const Dense hidden(DenseOptions(at::randn({3, 4}, at::kDouble), at::zeros({3})));
+  const Stack stack(
+      StackOptions({hidden, Dense(DenseOptions(at::zeros({1, 3}, at::kDouble), at::zeros({1})))},
+                   StackKind::Regressor));
+  const auto options = FineTuneOptions(by_lbfgs()).head_decay(0.6);
+  train_head(stack, x, y, options);
+  const at::Tensor codes = hidden->forward(x - x.mean(0));
+  const at::Tensor ridge = at::linalg_solve(
+      codes.t().mm(codes) / 1500 + 0.3 * at::eye(3, at::kDouble), codes.t().mm(y) / 1500);
+  EXPECT_THAT(stack->layers().back()->weight, IsNear(ridge.t(), 1e-7));
+
+  const double loss = fine_tune(stack, x, y, FineTuneOptions(by_lbfgs().epochs(3)).head_decay(0.6))
+                          .epochs.back()
+                          .loss;
+  const at::Tensor penalty = 0.3 * stack->layers().back()->weight.square().sum();
+  EXPECT_NEAR(loss, squared_error(stack, x, y) + penalty.item<double>(), 1e-9);
+  EXPECT_ERROR(fine_tune(stack, x, y, FineTuneOptions().head_decay(-1)), "head_decay must be");
+}
+
 TEST(FullBatch, ResumesBitForBit) {
   const Clusters data;
   const TemporaryFolder folder;

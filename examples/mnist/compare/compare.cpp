@@ -18,11 +18,16 @@ void compare(bool quick, const Places& places) {
               widths[0], " pixels, got ", data.train.images.size(1));
   liestack::RunDescription description;
   add_data(description.add("quick", quick), data);
-  Study study{data, data.for_validation(), quick ? 1U : 3U, widths,
-              Results(places.out, description, data, places.overwrite)};
+  const std::vector<int64_t> as_in_paper{10, 15, 20, 25, 30, 35, 40, 45, 50, 100, 200, 300, 400};
+  Study study{.data = data,
+              .validation = data.for_validation(),
+              .seeds = quick ? 1U : 3U,
+              .widths = widths,
+              .full_batch_width = quick ? 100 : 200,
+              .iterations = quick ? std::vector<int64_t>{10, 15, 25, 50, 100} : as_in_paper,
+              .results = Results(places.out, description, data, places.overwrite)};
 
-  for (const auto experiment :
-       {run_iteration_experiment, run_rule_experiment, run_label_experiment}) {
+  for (const auto experiment : {test_lie_paper, test_rbm_paper}) {
     experiment(study);
     study.results.write_csv();
   }

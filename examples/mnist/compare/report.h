@@ -1,13 +1,17 @@
 #pragma once
 
-#include "compare/study.h"
+#include "compare/contender.h"
 
 namespace mnist {
 
 /// What the page calls a method of results.csv.
 std::string title_of(const std::string& method);
 
-/// The Lie paper's three claims, judged by fixed rules on the results.
+/// A metric against the iterations, at the contender's own decay.
+std::map<double, Spread> curve_of(const Results& results, const Contender& contender,
+                                  const std::string& metric);
+
+/// The Lie paper's claims, judged by fixed rules on the results.
 std::string verdicts(const Results& results);
 
 /// Filters, reconstructions and samples of freshly trained layers.

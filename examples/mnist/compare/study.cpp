@@ -3,13 +3,11 @@
 #include <liestack/support/errors.h>
 #include <liestack/train/evaluate.h>
 
-#include <chrono>
-
 namespace mnist {
 
 double Study::tune(const std::string& experiment, const std::string& method, double start,
-                   const std::function<double(double)>& score_at) {
-  constexpr int kMostMoves = 4;
+                   const std::function<double(double)>& score_at, double factor) {
+  constexpr int kMostMoves = 6;
   const auto score = [&](double rate) {
     const auto run = [&]() -> Metrics {
       try {
@@ -20,7 +18,7 @@ double Study::tune(const std::string& experiment, const std::string& method, dou
     };
     return results.obtain({"tuning " + experiment, method, rate, 0}, run).at("validation");
   };
-  const double factor = score(3 * start) > score(start) ? 3 : 1.0 / 3;
+  factor = score(factor * start) > score(start) ? factor : 1 / factor;
   double best = start;
   for (int move = 0; move < kMostMoves && score(best * factor) > score(best); ++move) {
     best *= factor;
@@ -31,8 +29,7 @@ double Study::tune(const std::string& experiment, const std::string& method, dou
 Settings Study::settings(const std::string& method, uint64_t seed) const {
   Settings settings;
   settings.layers = widths;
-  settings.paper = method == "lie-paper";
-  settings.method = settings.paper ? kLie : method_named(method);
+  settings.method = method_named(method);
   settings.activation = settings.method == kPlain ? "relu" : "sigmoid";
   settings.free_head = true;
   settings.seed = seed;
@@ -49,25 +46,17 @@ Layers pretrained_layers(const Settings& settings, const Dataset& data) {
   return layers;
 }
 
-double timed(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
 Metrics classify(const Layers& layers, const Settings& settings, const Dataset& data) {
-  liestack::Stack stack = nullptr;
+  const liestack::Stack stack = make_headed_stack(layers, data, settings, quiet_stage);
   const auto percent = [&] {
     return 100 * liestack::accuracy(stack, data.test.images, data.test.labels);
   };
   Metrics metrics;
-  metrics["seconds"] =
-      timed([&] { stack = make_headed_stack(layers, data, settings, quiet_stage); });
   if (!layers.empty()) {
     metrics["before"] = percent();
   }
   if (settings.epochs > 0) {
-    metrics["seconds"] += timed([&] { fine_tune_stack(stack, data.train, settings, quiet_stage); });
+    fine_tune_stack(stack, data.train, settings, quiet_stage);
     metrics["after"] = percent();
   }
   return metrics;

@@ -4,15 +4,18 @@
 #include "pipeline.h"
 
 #include <array>
+#include <chrono>
 
 namespace mnist {
 
-/// The methods of each experiment, by their names in results.csv.
-constexpr std::array kIterationMethods{"sae", "lie-paper", "lie", "none", "plain"};
+/// The RBM paper's methods, by their names in results.csv.
 constexpr std::array kRuleMethods{"rbm-cd", "rbm-reba", "rbm-hybrid"};
-constexpr std::array kLabelMethods{"lie", "sae", "rbm-cd", "none", "plain"};
 constexpr std::array kGibbsSteps{1, 5};
 constexpr int64_t kRuleEpochs = 5;
+constexpr std::array<int64_t, 2> kLabelCounts{100, 1000};
+
+/// Settings are chosen with a seed that no reported run has.
+constexpr uint64_t kTuningSeed = 100;
 
 /// What all experiments share.
 struct Study {
@@ -21,16 +24,22 @@ struct Study {
   /// Held-out training images, on which every rate is chosen.
   Dataset validation;
   uint64_t seeds;
+
+  /// The hidden layers for the RBM paper.
   std::vector<int64_t> widths;
+
+  /// For the Lie paper: the width of both hidden layers, and the lengths of its runs, ascending.
+  int64_t full_batch_width;
+  std::vector<int64_t> iterations;
   Results results;
 
-  /// What `method` starts from in every experiment.
+  /// What `method` starts from.
   [[nodiscard]] Settings settings(const std::string& method, uint64_t seed) const;
 
-  /// The rate with the best validation score: from `start` it goes up, or else down, by factors
-  /// of 3 while that improves.
+  /// The value with the best score: from `start` it goes up, or else down, by `factor` while that
+  /// improves.
   double tune(const std::string& experiment, const std::string& method, double start,
-              const std::function<double(double rate)>& score_at);
+              const std::function<double(double value)>& score_at, double factor = 3);
 };
 
 /// Nothing shown and nothing saved.
@@ -38,20 +47,27 @@ liestack::TrainOptions quiet_stage(const std::string& stage);
 
 Layers pretrained_layers(const Settings& settings, const Dataset& data);
 
-/// "before" and "after" fine-tuning a classifier on `layers`, as accuracies in percent, and the
-/// "seconds" that its training took.
+/// "before" and "after" fine-tuning a classifier on `layers`, as accuracies in percent.
 Metrics classify(const Layers& layers, const Settings& settings, const Dataset& data);
 
-/// The seconds that `work` takes.
-double timed(const std::function<void()>& work);
+/// Runs from its construction.
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
 
-/// Yang et al.'s figures: accuracy against iterations.
-void run_iteration_experiment(Study& study);
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
 
-/// CD-k against REBA and the hybrid.
-void run_rule_experiment(Study& study);
+/// Yang et al.: accuracy against iterations, and with few labels.
+void test_lie_paper(Study& study);
 
-/// Few labels, with pretraining on all images.
-void run_label_experiment(Study& study);
+/// The name in results.csv of its trials with this decay on the softmax.
+std::string full_batch_experiment(double decay);
+
+/// Golovko and Kroshchanka: CD-k against REBA and the hybrid.
+void test_rbm_paper(Study& study);
 
 } // namespace mnist

@@ -6,28 +6,28 @@
 namespace mnist {
 namespace {
 
-constexpr double kLongestRun = 400;
 constexpr double kGoal = 95;
+constexpr Contender kBaseline = kContenders.front();
 
-double final_accuracy(const Results& results, const std::string& method,
-                      const std::string& metric) {
-  return results.curve("iterations", method, metric).at(kLongestRun).mean;
+/// Whether a claim holds for one network, and the figures that show it.
+struct Finding {
+  bool holds;
+  std::string evidence;
+};
+
+Finding gain_between(const Results& results, const Contender& contender, double least,
+                     double most) {
+  const double before = curve_of(results, contender, "before").rbegin()->second.mean;
+  const double after = curve_of(results, contender, "after").rbegin()->second.mean;
+  return {
+      after - before >= least && after - before <= most,
+      fmt::format("{:.1f}% without fine-tuning and {:.1f}% with it, a change of {:+.1f} points.",
+                  before, after, after - before)};
 }
 
-double gain_from_fine_tuning(const Results& results, const std::string& method) {
-  return final_accuracy(results, method, "after") - final_accuracy(results, method, "before");
-}
-
-std::string gain_in_words(const Results& results, const std::string& method) {
-  return fmt::format("{:.1f}% without fine-tuning and {:.1f}% with it, {:.1f} points more.",
-                     final_accuracy(results, method, "before"),
-                     final_accuracy(results, method, "after"),
-                     gain_from_fine_tuning(results, method));
-}
-
-// The fewest iterations at which the mean reaches the goal; infinite if it never does.
-double iterations_to_goal(const Results& results, const std::string& method) {
-  for (const auto& [iterations, accuracy] : results.curve("iterations", method, "after")) {
+// The fewest iterations at which it reaches the goal; infinite if it never does.
+double iterations_to_goal(const Results& results, const Contender& contender) {
+  for (const auto& [iterations, accuracy] : curve_of(results, contender, "after")) {
     if (accuracy.mean >= kGoal) {
       return iterations;
     }
@@ -35,46 +35,56 @@ double iterations_to_goal(const Results& results, const std::string& method) {
   return HUGE_VAL;
 }
 
-std::string goal_in_words(const Results& results, const std::string& method) {
-  const double iterations = iterations_to_goal(results, method);
-  return std::isinf(iterations)
-             ? fmt::format("{}: not within {} iterations.", title_of(method), kLongestRun)
-             : fmt::format("{}: {} iterations, {:.1f} s.", title_of(method), iterations,
-                           results.curve("iterations", method, "seconds").at(iterations).mean);
+Finding is_quicker(const Results& results, const Contender& contender) {
+  const auto in_words = [&](const Contender& of) {
+    const double iterations = iterations_to_goal(results, of);
+    return std::isinf(iterations)
+               ? "never gets there"
+               : fmt::format("needs {} iterations and {:.0f} s", iterations,
+                             curve_of(results, of, "seconds").at(iterations).mean);
+  };
+  return {iterations_to_goal(results, contender) < iterations_to_goal(results, kBaseline),
+          fmt::format("It {}. The autoencoder {}.", in_words(contender), in_words(kBaseline))};
 }
 
-std::string verdict(bool holds) {
-  return holds ? "<b>Holds</b>" : "<b>Does not hold</b>";
+Finding needs_fewer_labels(const Results& results, const Contender& contender) {
+  const auto baseline = results.curve("few labels", kBaseline.name, "after");
+  Finding finding{true, ""};
+  for (const auto& [labels, accuracy] : results.curve("few labels", contender.name, "after")) {
+    finding.holds = finding.holds && accuracy.mean > baseline.at(labels).mean;
+    finding.evidence += fmt::format("With {} labels, {:.1f}% against {:.1f}%. ", labels,
+                                    accuracy.mean, baseline.at(labels).mean);
+  }
+  return finding;
 }
 
 } // namespace
 
 std::string verdicts(const Results& results) {
-  const double gain = gain_from_fine_tuning(results, "sae");
   std::vector<std::vector<std::string>> rows{
-      {"Claim, and our rule for it", "Model", "Verdict", "Evidence"},
-      {"Fine-tuning adds about 10 points to the stacked autoencoder.<br><small>7 to 13 points at "
-       "400 iterations</small>",
-       title_of("sae"), verdict(std::abs(gain - 10) <= 3), gain_in_words(results, "sae")}};
-  std::string claim = "Without fine-tuning, the Lie stack comes close to the fine-tuned result.<br>"
-                      "<small>within 2 points at 400 iterations</small>";
-  for (const std::string method : {"lie-paper", "lie"}) {
-    rows.push_back({std::exchange(claim, ""), title_of(method),
-                    verdict(gain_from_fine_tuning(results, method) <= 2),
-                    gain_in_words(results, method)});
-  }
-  claim = fmt::format("The Lie stack converges in fewer iterations.<br>"
-                      "<small>fewer than the autoencoder to {}%, fine-tuned</small>",
-                      kGoal);
-  for (const std::string method : {"lie-paper", "lie"}) {
-    rows.push_back(
-        {std::exchange(claim, ""), title_of(method),
-         verdict(iterations_to_goal(results, method) < iterations_to_goal(results, "sae")),
-         goal_in_words(results, method) + " " + goal_in_words(results, "sae")});
-  }
-  return html::table(rows) + fmt::format("<p>The controls, to the same {}%. {} {}</p>\n", kGoal,
-                                         goal_in_words(results, "none"),
-                                         goal_in_words(results, "plain"));
+      {"Claim, and our rule for it", "Network", "Verdict", "Evidence"}};
+  const auto judge = [&](const char* claim, const char* rule, const Method& method,
+                         const auto& find) {
+    std::string heading = fmt::format("{}<br><small>{}</small>", claim, rule);
+    for (const Contender& contender : kContenders) {
+      const Finding finding = contender.method == method ? find(results, contender) : Finding{};
+      if (!finding.evidence.empty()) {
+        rows.push_back({std::exchange(heading, ""), title_of(contender.name),
+                        finding.holds ? "<b>Holds</b>" : "<b>Does not hold</b>", finding.evidence});
+      }
+    }
+  };
+  judge("Fine-tuning adds about 10 points to the stacked autoencoder.",
+        "7 to 13 points in the longest run", kSae,
+        [](const auto&... of) { return gain_between(of..., 7, 13); });
+  judge("Without fine-tuning, the Lie stack comes close to its fine-tuned result.",
+        "within 2 points in the longest run", kLie,
+        [](const auto&... of) { return gain_between(of..., -2, 2); });
+  judge("The Lie stack converges in fewer iterations.",
+        "fewer than the autoencoder to reach 95%, fine-tuned", kLie, is_quicker);
+  judge("The Lie stack generalises better from small samples.",
+        "ahead of the autoencoder with each number of labels", kLie, needs_fewer_labels);
+  return html::table(rows);
 }
 
 } // namespace mnist

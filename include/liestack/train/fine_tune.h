@@ -22,6 +22,9 @@ struct FineTuneOptions {
   /// The share of each label's probability that is spread over all classes.
   TORCH_ARG(double, label_smoothing) = 0;
 
+  /// Adds ½·head_decay·‖W‖² to the loss, for the weight of the last layer alone.
+  TORCH_ARG(double, head_decay) = 0;
+
   /// Asks each row to lie this far, in the inputs' units, on the right side of the classifier's
   /// boundary. The distance is estimated from the gradient, which doubles the cost of a step.
   TORCH_ARG(double, margin) = 0;

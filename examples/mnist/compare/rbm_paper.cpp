@@ -6,16 +6,6 @@
 namespace mnist {
 namespace {
 
-// Rates are chosen with a seed that no reported run has.
-constexpr uint64_t kTuningSeed = 100;
-
-Settings with_iterations(Settings settings, int64_t iterations, uint64_t seed) {
-  settings.iterations = iterations;
-  settings.batch = 500;
-  settings.seed = seed;
-  return settings;
-}
-
 // The pretraining rate of `settings` that gives the best softmax on the codes.
 double tune_pretraining(Study& study, const std::string& experiment, const std::string& method,
                         Settings settings, double start) {
@@ -59,11 +49,11 @@ Layers pretrain_rbms(Settings settings, const std::array<double, 2>& rates, cons
       }
     };
     settings.pretrain_lr = rate;
-    metrics["pretraining seconds"] += timed([&] {
-      pretrain_layers({layer}, codes, settings, [&](const std::string&) {
-        return liestack::TrainOptions().on_progress(record);
-      });
+    const Stopwatch watch;
+    pretrain_layers({layer}, codes, settings, [&](const std::string&) {
+      return liestack::TrainOptions().on_progress(record);
     });
+    metrics["pretraining seconds"] += watch.seconds();
     codes = liestack::map_rows(codes,
                                [&](const at::Tensor& rows) { return as_rbm(layer)->encode(rows); });
   }
@@ -72,37 +62,7 @@ Layers pretrain_rbms(Settings settings, const std::array<double, 2>& rates, cons
 
 } // namespace
 
-void run_iteration_experiment(Study& study) {
-  for (const std::string method : kIterationMethods) {
-    Settings tuned = with_iterations(study.settings(method, 0), 50, kTuningSeed);
-    if (tuned.method.is_pretrained) {
-      // By its own aim: a softmax cannot tell a Lie layer from one that a huge rate has randomised.
-      tuned.pretrain_lr = study.tune(
-          "iterations pretraining", method, tuned.method == kSae ? 0.01 : 0.1, [&](double rate) {
-            tuned.pretrain_lr = rate;
-            const Layers layers = pretrained_layers(tuned, study.validation);
-            return -liestack::squared_error(liestack::make_autoencoder(layers),
-                                            study.validation.test.images);
-          });
-    }
-    tuned.lr = tune_fine_tuning(study, "iterations", method, tuned,
-                                once([&] { return pretrained_layers(tuned, study.validation); }));
-    for (uint64_t seed = 0; seed < study.seeds; ++seed) {
-      for (const int iterations : {10, 15, 20, 25, 30, 35, 40, 45, 50, 100, 200, 300, 400}) {
-        study.results.obtain({"iterations", method, static_cast<double>(iterations), seed}, [&] {
-          const Settings settings = with_iterations(tuned, iterations, seed);
-          Layers layers;
-          const double seconds = timed([&] { layers = pretrained_layers(settings, study.data); });
-          Metrics metrics = classify(layers, settings, study.data);
-          metrics["seconds"] += seconds;
-          return metrics;
-        });
-      }
-    }
-  }
-}
-
-void run_rule_experiment(Study& study) {
+void test_rbm_paper(Study& study) {
   for (const std::string control : {"none", "plain"}) {
     Settings settings = study.settings(control, kTuningSeed);
     settings.epochs = 1;
@@ -149,45 +109,6 @@ void run_rule_experiment(Study& study) {
               classify(pretrain_rbms(settings, rates, study.data, metrics), settings, study.data));
           return metrics;
         });
-      }
-    }
-  }
-}
-
-void run_label_experiment(Study& study) {
-  constexpr int64_t kStepsOnFewLabels = 300;
-  for (const std::string method : kLabelMethods) {
-    const auto settings_of = [&](int64_t labels, uint64_t seed) {
-      Settings settings = study.settings(method, seed);
-      settings.pretrain_epochs = 5;
-      settings.labels = labels;
-      settings.batch = labels > 0 ? 100 : 256;
-      settings.epochs = labels > 0 ? kStepsOnFewLabels * settings.batch / labels : 6;
-      settings.input_dropout = 0.2;
-      settings.label_smoothing = 0.1;
-      return settings;
-    };
-    const auto layers_for = [&](uint64_t seed, const Dataset& data) {
-      return once([&, seed] { return pretrained_layers(settings_of(0, seed), data); });
-    };
-    std::map<int64_t, double> rates;
-    const auto tuning_layers = layers_for(kTuningSeed, study.validation);
-    for (const int64_t labels : {100, 1000, 0}) {
-      if (labels < study.validation.train.size()) {
-        Settings settings = settings_of(labels, kTuningSeed);
-        settings.epochs = labels > 0 ? settings.epochs : 2;
-        const std::string experiment = labels > 0 ? fmt::format("{} labels", labels) : "all labels";
-        rates[labels] = tune_fine_tuning(study, experiment, method, settings, tuning_layers);
-      }
-    }
-    for (uint64_t seed = 0; seed < study.seeds; ++seed) {
-      const auto layers = layers_for(seed, study.data);
-      for (const auto& [labels, lr] : rates) {
-        Settings settings = settings_of(labels, seed);
-        settings.lr = lr;
-        const auto count = static_cast<double>(labels > 0 ? labels : study.data.train.size());
-        study.results.obtain({"labels", method, count, seed},
-                             [&] { return classify(layers(), settings, study.data); });
       }
     }
   }
