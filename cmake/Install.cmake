@@ -13,7 +13,7 @@ set_target_properties(liestack PROPERTIES INSTALL_RPATH "${TORCH_INSTALL_PREFIX}
 install(TARGETS mnist)
 
 configure_file(cmake/liestackConfig.cmake.in package/liestackConfig.cmake @ONLY)
-write_basic_package_version_file(package/liestackConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(package/liestackConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/TorchTarget.cmake "${PROJECT_BINARY_DIR}/package/liestackConfig.cmake"
               "${PROJECT_BINARY_DIR}/package/liestackConfigVersion.cmake"
         DESTINATION "${package_dir}")

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 #include <liestack/io/checkpoint.h>
+#include <liestack/support/errors.h>
 #include <liestack/train/certificate.h>
 
 #include <array>
@@ -54,7 +55,7 @@ Series accuracy_by_radius(Series line, const at::Tensor& distances) {
 at::Tensor radii_if_any(const liestack::Stack& stack, const Split& test, const std::string& name) {
   try {
     return liestack::certified_radius(stack, test.images);
-  } catch (const c10::Error& refusal) {
+  } catch (const liestack::NotCertifiableError& refusal) {
     fmt::print("{} has no certificate: {}\n", name, refusal.msg());
     return {};
   }

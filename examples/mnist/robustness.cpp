@@ -51,6 +51,9 @@ at::Tensor radii_by_lead(const liestack::Stack& classifier, const at::Tensor& im
   double stretch = std::numbers::sqrt2;
   for (const liestack::Dense& layer : classifier->layers()) {
     stretch *= at::linalg_matrix_norm(layer->weight.to(at::kCPU, at::kDouble), 2).item<double>();
+    if (layer->input_scaling.defined()) {
+      stretch /= layer->input_scaling[1].min().item<double>();
+    }
   }
   const at::Tensor logits = liestack::predict(classifier, images);
   return lead_of(logits.argmax(1, true), logits).squeeze(1) / stretch;

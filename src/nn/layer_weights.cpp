@@ -15,9 +15,9 @@ Constraint constraint_by_layer(const LayerParameter& parameter, bool has_lengths
   case LayerKind::Linear:
     return {name == "weight" ? 1 : 0};
   case LayerKind::Convolution:
-    return {name == "weight" ? blocks : 0, blocks > 1 ? Reading::Filters : Reading::Stack};
+    return {name == "weight" ? blocks : 0, blocks > 1 ? Arrangement::Filters : Arrangement::Slices};
   case LayerKind::TransposedConvolution:
-    return {name == "weight" ? blocks : 0, Reading::TransposedFilters};
+    return {name == "weight" ? blocks : 0, Arrangement::TransposedFilters};
   case LayerKind::Recurrent: // weight_hr is an LSTM's projection, which has no gates.
     return {name.starts_with("weight_hr") ? 1 : name.starts_with("weight_") ? blocks : 0};
   case LayerKind::Attention:

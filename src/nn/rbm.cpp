@@ -98,10 +98,6 @@ States RBMImpl::states() const {
   return options.states().value_or(sampled ? States::SampledHidden : States::MeanField);
 }
 
-void RBMImpl::check_visible(const torch::Tensor& batch) const {
-  detail::visible_rows(*this, batch);
-}
-
 void RBMImpl::pretty_print(std::ostream& stream) const {
   constexpr std::array kRules{"CD", "REBA", "PCD"};
   constexpr std::array kStates{"mean-field", "sampled hidden", "sampled"};
@@ -191,7 +187,7 @@ void RBMImpl::fit_scaling(const Columns& columns) {
   if (awaits_scaling() && !are_probabilities) {
     detail::fit_scaling(input_scaling, columns, scale_for(options.visible_units()));
   }
-  check_visible(ends);
+  detail::visible_rows(*this, ends); // It throws for values that the units cannot take.
 }
 
 void RBMImpl::prepare(const torch::Tensor& inputs) {

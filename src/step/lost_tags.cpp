@@ -2,7 +2,7 @@
 
 #include "backend/exact_scope.h"
 #include "step/refusals.h"
-#include "stiefel/matrices.h"
+#include "stiefel/drift.h"
 #include "stiefel/tag_storage.h"
 
 #include <ATen/OpMathType.h>
@@ -79,9 +79,9 @@ bool satisfies(const at::Tensor& value, const Constraint& constraint, Clues& clu
 Constraint lost_constraint(const at::Tensor& value, Clues& clues) {
   for (int64_t count = 1; clues.norm.value() > 0 && count <= value.size(0); ++count) {
     for (const bool has_lengths : {false, true}) {
-      for (const Reading reading : {Reading::Stack, Reading::TransposedFilters}) {
-        const Constraint constraint{count, reading, has_lengths};
-        if (constraint.fits(value) && (reading == Reading::Stack || value.dim() > 2) &&
+      for (const Arrangement arrangement : {Arrangement::Slices, Arrangement::TransposedFilters}) {
+        const Constraint constraint{count, arrangement, has_lengths};
+        if (constraint.fits(value) && (arrangement == Arrangement::Slices || value.dim() > 2) &&
             satisfies(value, constraint, clues)) {
           return constraint;
         }
@@ -109,7 +109,7 @@ void refuse_lost_tags(const std::vector<Newcomer>& newcomers) {
   for (size_t i = 0; i < newcomers.size(); ++i) {
     const auto& [value, group, index] = newcomers[i];
     const Constraint lost = lost_constraint(value, clues[i]);
-    const bool is_plain_matrix = lost.matrices == 1 && lost.reading == Reading::Stack;
+    const bool is_plain_matrix = lost.matrices == 1 && lost.arrangement == Arrangement::Slices;
     TORCH_CHECK(!lost, in_words(value, place_in_words(group, index)), " is ", lost.adjective(),
                 " but has no tag, as in a clone or a loaded model. To keep it so, call make_",
                 lost.adjective(),

@@ -1,6 +1,6 @@
 #include "step/refusals.h"
 
-#include "stiefel/matrices.h"
+#include "stiefel/drift.h"
 #include "stiefel/tag_storage.h"
 #include "support/fail.h"
 

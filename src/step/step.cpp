@@ -2,8 +2,8 @@
 
 #include "backend/exact_scope.h"
 #include "step/refusals.h"
+#include "stiefel/drift.h"
 #include "stiefel/lengths.h"
-#include "stiefel/matrices.h"
 #include "stiefel/polar.h"
 #include "support/float_types.h"
 
@@ -195,8 +195,7 @@ void Step::check() {
   Measurement::read(all);
   for (size_t i = 0; i < buckets_.size(); ++i) {
     auto& [bucket, has_drifted] = buckets_[i];
-    const double rounding =
-        kRoundingEpsilons * epsilon(at::toOpMathType(bucket.first().value.scalar_type()));
+    const double rounding = rounding_drift(at::toOpMathType(bucket.first().value.scalar_type()));
     for (auto& [drift, gradient_norm] : findings[i]) {
       if (!std::isfinite(gradient_norm.value())) {
         refuse_gradient(bucket.weights());

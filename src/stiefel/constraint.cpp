@@ -7,13 +7,14 @@
 namespace liestack::detail {
 namespace {
 
-constexpr std::array<std::string_view, 3> kReadingSuffixes{"", ",filters", ",transposed"};
+constexpr std::array<std::string_view, 3> kArrangementSuffixes{"", ",filters", ",transposed"};
 constexpr std::string_view kLengthsSuffix = ",lengths";
 
 } // namespace
 
 std::string text_of(const Constraint& constraint) {
-  return c10::str(constraint.matrices, kReadingSuffixes.at(static_cast<size_t>(constraint.reading)),
+  return c10::str(constraint.matrices,
+                  kArrangementSuffixes.at(static_cast<size_t>(constraint.arrangement)),
                   constraint.has_lengths ? kLengthsSuffix : "");
 }
 
@@ -22,9 +23,9 @@ Constraint constraint_in(std::string_view text) {
   text.remove_suffix(constraint.has_lengths ? kLengthsSuffix.size() : 0);
   const char* end = std::to_address(text.end());
   const char* rest = std::from_chars(std::to_address(text.begin()), end, constraint.matrices).ptr;
-  const auto* const suffix = std::ranges::find(kReadingSuffixes, std::string_view(rest, end));
-  constraint.reading = static_cast<Reading>(suffix - kReadingSuffixes.begin());
-  return suffix != kReadingSuffixes.end() && constraint ? constraint : Constraint();
+  const auto* const suffix = std::ranges::find(kArrangementSuffixes, std::string_view(rest, end));
+  constraint.arrangement = static_cast<Arrangement>(suffix - kArrangementSuffixes.begin());
+  return suffix != kArrangementSuffixes.end() && constraint ? constraint : Constraint();
 }
 
 } // namespace liestack::detail

@@ -9,8 +9,8 @@
 namespace liestack::detail {
 
 /// Where the matrices lie in a weight.
-enum class Reading : uint8_t {
-  Stack,             ///< The slices of `[matrices, rows, ...]`, and otherwise equal blocks of rows.
+enum class Arrangement : uint8_t {
+  Slices,            ///< The slices of `[matrices, rows, ...]`, and otherwise equal blocks of rows.
   Filters,           ///< Always blocks of rows: the groups of a convolution.
   TransposedFilters, ///< Blocks of `[inputs, outputs, ...]`, with a row for each output.
 };
@@ -19,7 +19,7 @@ enum class Reading : uint8_t {
 struct Constraint {
   /// 0 for a free weight.
   int64_t matrices = 0;
-  Reading reading = Reading::Stack;
+  Arrangement arrangement = Arrangement::Slices;
 
   /// Whether each vector has a length of its own.
   bool has_lengths = false;

@@ -2,8 +2,8 @@
 
 #include "backend/backend.h"
 #include "backend/exact_scope.h"
+#include "stiefel/drift.h"
 #include "stiefel/lengths.h"
-#include "stiefel/matrices.h"
 #include "stiefel/tag_storage.h"
 
 #include <ATen/OpMathType.h>

@@ -1,8 +1,8 @@
 #include "liestack/stiefel/geometry.h"
 
 #include "backend/exact_scope.h"
+#include "stiefel/drift.h"
 #include "stiefel/geodesic.h"
-#include "stiefel/matrices.h"
 #include "stiefel/polar.h"
 
 #include <ATen/OpMathType.h>

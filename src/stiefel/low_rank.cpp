@@ -4,7 +4,7 @@
 #include "backend/measurement.h"
 #include "backend/products.h"
 #include "liestack/stiefel/geometry.h"
-#include "stiefel/matrices.h"
+#include "stiefel/drift.h"
 #include "stiefel/tag_storage.h"
 #include "support/fail.h"
 #include "support/float_types.h"

@@ -9,9 +9,9 @@ namespace liestack::detail {
 
 MatrixForm::MatrixForm(const at::Tensor& weight, const Constraint& constraint) {
   const int64_t count = constraint.matrices;
-  const bool is_sliced = constraint.reading == Reading::Stack && count > 1 && weight.dim() > 2 &&
-                         weight.size(0) == count;
-  if (constraint.reading == Reading::TransposedFilters) {
+  const bool is_sliced = constraint.arrangement == Arrangement::Slices && count > 1 &&
+                         weight.dim() > 2 && weight.size(0) == count;
+  if (constraint.arrangement == Arrangement::TransposedFilters) {
     taps = weight.numel() / (weight.size(0) * weight.size(1));
   }
   rows = is_sliced || taps > 0 ? weight.size(1) : weight.size(0) / count;
@@ -39,32 +39,6 @@ at::Tensor from_matrices(const at::Tensor& matrices, const MatrixForm& form,
 at::Tensor lengths_of(const at::Tensor& matrices) {
   return at::linalg_vector_norm(matrices, 2, -2, /*keepdim=*/true, double_type(matrices))
       .to(c10::toRealValueType(at::toOpMathType(matrices.scalar_type())));
-}
-
-double max_drift(const at::Tensor& x, bool has_lengths) {
-  at::Tensor exact = x.to(double_type(x));
-  if (has_lengths) {
-    exact = exact.div(lengths_of(exact));
-  }
-  const at::Tensor gram = exact.mH().matmul(exact);
-  gram.diagonal(0, -2, -1).sub_(1);
-  return gram.abs().max().item<double>();
-}
-
-bool drifts_at_most(const at::Tensor& x, double bound, bool has_lengths) {
-  return max_drift(x.slice(2, 0, 2), has_lengths) <= bound && max_drift(x, has_lengths) <= bound;
-}
-
-double rounding_drift(at::ScalarType type) {
-  const bool half_precision = epsilon(type) > epsilon(at::kFloat);
-  return half_precision ? epsilon(type) : kRoundingEpsilons * epsilon(type);
-}
-
-void check_near_manifold(const at::Tensor& x, const std::string& weight, bool has_lengths) {
-  const double drift = max_drift(x, has_lengths);
-  const char* adjective = Constraint{.has_lengths = has_lengths}.adjective();
-  TORCH_CHECK(drift <= kLargestRounding, weight, " is not ", adjective, " (error ", drift,
-              "): call make_", adjective, " again after initialising or loading it");
 }
 
 } // namespace liestack::detail

@@ -1,6 +1,6 @@
 #include "liestack/stiefel/tag.h"
 
-#include "stiefel/matrices.h"
+#include "stiefel/drift.h"
 #include "stiefel/tag_storage.h"
 #include "stiefel/tagging.h"
 

@@ -1,8 +1,8 @@
 #include "stiefel/tagging.h"
 
 #include "backend/exact_scope.h"
+#include "stiefel/drift.h"
 #include "stiefel/lengths.h"
-#include "stiefel/matrices.h"
 #include "stiefel/polar.h"
 #include "stiefel/tag_storage.h"
 

@@ -1,16 +1,22 @@
 #include "liestack/train/evaluate.h"
 
-#include "nn/checks.h"
+#include "nn/dense_math.h"
+#include "train/first_layer.h"
 #include "train/supervision.h"
-
-#include <span>
 
 namespace liestack {
 namespace {
 
-torch::Tensor checked(const torch::Tensor& rows) {
-  detail::check_range("the first layer", rows, -HUGE_VAL, HUGE_VAL);
-  return rows;
+detail::OfRange last_preactivation(const Stack& stack, const detail::Rows& rows) {
+  const std::vector<Dense>& layers = stack->layers();
+  return [&layers, first = detail::first_preactivation(*layers.front(), rows)](int64_t begin,
+                                                                               int64_t end) {
+    torch::Tensor x = first(begin, end);
+    for (size_t i = 1; i < layers.size(); ++i) {
+      x = layers[i]->preactivation(detail::output_of(*layers[i - 1], x));
+    }
+    return x;
+  };
 }
 
 double mean_score(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets) {
@@ -19,13 +25,10 @@ double mean_score(const Stack& stack, const torch::Tensor& inputs, const torch::
   if (stack->kind() == StackKind::Regressor) {
     static_cast<void>(supervision.survey(detail::Selection(rows.size())));
   }
+  const detail::OfRange outputs = last_preactivation(stack, rows);
   const auto scores = [&](int64_t begin, int64_t end) {
-    const torch::Tensor raw = checked(rows.slice(begin, end));
-    torch::Tensor x = raw;
-    for (const Dense& layer : std::span(stack->layers()).first(stack->layers().size() - 1)) {
-      x = layer->forward(x);
-    }
-    return supervision.scores(stack->layers().back()->preactivation(x),
+    const torch::Tensor raw = targets.defined() ? torch::Tensor() : rows.slice(begin, end);
+    return supervision.scores(outputs(begin, end),
                               supervision.targets(torch::arange(begin, end), raw));
   };
   return detail::join_pieces(rows.size(), rows.piece_rows(), scores).mean().item<double>();
@@ -42,8 +45,10 @@ torch::Tensor map_rows(const torch::Tensor& inputs,
 }
 
 torch::Tensor predict(const Stack& stack, const torch::Tensor& inputs) {
-  return detail::Rows::for_layer(inputs, stack->layers().front()).all([&](const torch::Tensor& x) {
-    return stack->forward(checked(x));
+  const auto rows = detail::Rows::for_layer(inputs, stack->layers().front());
+  const detail::OfRange outputs = last_preactivation(stack, rows);
+  return detail::join_pieces(rows.size(), rows.piece_rows(), [&](int64_t begin, int64_t end) {
+    return detail::output_of(*stack->layers().back(), outputs(begin, end));
   });
 }
 

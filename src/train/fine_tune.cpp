@@ -2,17 +2,16 @@
 
 #include "liestack/stiefel/tag.h"
 #include "nn/checks.h"
-#include "nn/dense_math.h"
 #include "nn/scalings.h"
 #include "train/columns.h"
 #include "train/conditioning.h"
 #include "train/fit.h"
 #include "train/jitter.h"
-#include "train/margin.h"
 #include "train/new_stack.h"
 #include "train/pilot.h"
 #include "train/radius.h"
 #include "train/schedule.h"
+#include "train/stack_loss.h"
 
 #include <span>
 
@@ -92,9 +91,10 @@ class Backpropagation {
         margin_(only_head || stack->kind() != StackKind::Classifier ? 0 : options.margin()),
         source_(inputs), inputs_(Rows::for_layer(inputs, stack->layers().front())),
         budget_(detail::memory_budget(options.train(), inputs_.options().device(), inputs_.size())),
-        rows_(inputs_ = inputs_.kept(budget_)),
+        rows_(inputs_ = inputs_.on_device(budget_)),
         supervision_(stack, inputs_, without_idle_labels(stack, targets, options)) {
     check_options(stack, options);
+    detail::resolve(kFineTuning, options.train(), inputs_.size()); // It checks the schedule.
   }
 
   History run() {
@@ -114,11 +114,11 @@ class Backpropagation {
                     [&](detail::RunState& state) { prepare(all, split.first, state); });
     if (only_head_) {
       const auto encode = [&](const torch::Tensor& rows) { return stack_->encode(rows); };
-      rows_ = inputs_.mapped(encode, layers_.back()->inputs()).kept(budget_);
+      rows_ = inputs_.mapped(encode, layers_.back()->inputs()).kept(budget_, all);
     }
 
-    const detail::PieceLoss loss =
-        in_pieces([&](const auto& output, const auto& targets) { return losses(output, targets); });
+    detail::StackLoss objective{stack_, options_, layers_, rows_, supervision_, margin_};
+    const detail::PieceLoss loss = objective.in_pieces();
     const bool is_conditioned = has_default_rate() && !fit.began_in_version1();
     const auto by_width = is_conditioned ? std::optional(detail::narrowness(stack_)) : std::nullopt;
     Schedule schedule = only_head_ ? kHeadTraining : kFineTuning;
@@ -129,7 +129,8 @@ class Backpropagation {
         .schedule = schedule,
         .rows = rows_,
         .selection = split.first,
-        .loss = [&](const auto& indices, const Noise& noise) { return batch_loss(indices, noise); },
+        .loss = [&](const auto& indices,
+                    const Noise& noise) { return objective.of_batch(indices, noise); },
         .whole_loss = [&]() -> const detail::PieceLoss& { return loss; },
         .better = stack_->kind() == StackKind::Classifier ? 1. : -1.,
         .training_loss = [&] { return sum_over_pieces(rows_, split.first, loss).item<double>(); }};
@@ -138,19 +139,16 @@ class Backpropagation {
       if (wants_jitter(split.first.size())) {
         const torch::Tensor indices = split.first.sample(sample_rows()).to(inputs_.home());
         const torch::Tensor x = inputs_.batch(indices);
-        jitter_ = detail::jitter_for(layers_.front(), x, supervision_.targets(indices, x),
-                                     split.first.size());
+        objective.jitter = detail::jitter_for(layers_.front(), x, supervision_.targets(indices, x),
+                                              split.first.size());
       }
     }
     if (split.second.size() > 0) {
-      task.validate = [&] { return score(split.second); };
+      task.validate = [&] { return objective.score(split.second); };
     } else {
       task.choose_epochs = [&](const Schedule& resolved) {
-        const auto errors = [&](const auto& output, const auto& targets) {
-          return options_.radius() > 0 ? losses(output, targets)
-                                       : supervision_.errors(output, targets);
-        };
-        return epochs_by_pilot_runs(task, resolved, train.seed(), model, in_pieces(errors));
+        return epochs_by_pilot_runs(task, resolved, train.seed(), model,
+                                    objective.errors_in_pieces());
       };
     }
     fit.run(task);
@@ -220,7 +218,7 @@ class Backpropagation {
     const bool is_new = detail::has_new_head(stack_);
     if (has_default_rate()) {
       const torch::Tensor some = inputs_.sample(training, sample_rows() * inputs_.width());
-      if (is_new) {
+      if (is_new && options_.train().epochs() != 0 && options_.train().max_steps() != 0) {
         detail::amplify_faint_layers(stack_, some);
       }
       centring_.calibrate(some);
@@ -237,65 +235,6 @@ class Backpropagation {
     }
   }
 
-  // The last layer's pre-activation, with dropout if there is `noise`.
-  [[nodiscard]] torch::Tensor output_for(torch::Tensor x, const Noise* noise = nullptr) const {
-    for (int64_t i = 0; const Dense& layer : layers_) {
-      const bool first = layer.get() == stack_->layers().front().get();
-      const double rate = first ? options_.input_dropout() : options_.dropout();
-      x = detail::features_of(*layer, x);
-      if (noise != nullptr && first && jitter_.defined()) {
-        x = x.addcmul(noise->fork(-1).normal_like(x), jitter_);
-      }
-      // A layer that inverts an activation would turn a dropped unit into a saturated one.
-      if (noise != nullptr && rate > 0 && layer->input_activation == Activation::Identity) {
-        x = x * noise->fork(i).dropout_mask_like(x, rate);
-      }
-      x = detail::training_preactivation(*layer, x);
-      x = ++i == std::ssize(layers_) ? x : detail::output_of(*layer, x);
-    }
-    return x;
-  }
-
-  [[nodiscard]] torch::Tensor losses(const torch::Tensor& output,
-                                     const torch::Tensor& targets) const {
-    const double radius = options_.radius();
-    const torch::Tensor each =
-        supervision_.losses(radius > 0 ? detail::radius_logits(stack_, output, targets, radius,
-                                                               options_.radius_softness())
-                                       : output,
-                            targets, options_.label_smoothing());
-    const double decay = options_.head_decay();
-    return decay > 0 ? each + layers_.back()->weight.square().sum() * (decay / 2) : each;
-  }
-
-  [[nodiscard]] torch::Tensor batch_loss(const torch::Tensor& indices, const Noise& noise) const {
-    const torch::Tensor x = rows_.batch(indices).detach().requires_grad_(margin_ > 0);
-    const torch::Tensor targets = supervision_.targets(indices, x);
-    const torch::Tensor output = output_for(x, &noise);
-    const torch::Tensor shifted =
-        margin_ > 0 ? detail::with_margin(output, x, targets, margin_) : output;
-    return losses(shifted, targets).mean();
-  }
-
-  template <typename OfEachRow> [[nodiscard]] detail::PieceLoss in_pieces(OfEachRow of_each) const {
-    return [this, of_each](const torch::Tensor& indices, const torch::Tensor& shares) {
-      const torch::Tensor x = rows_.batch(indices);
-      const torch::Tensor each =
-          of_each(output_for(x), supervision_.targets(indices, x)).to(at::kDouble);
-      const torch::Tensor exact = shares.to(at::kDouble);
-      return each.dot(exact) / exact.sum();
-    };
-  }
-
-  [[nodiscard]] double score(const Selection& held) const {
-    const auto scores = [&](const auto& output, const auto& targets) {
-      return supervision_.even_scores(output, targets);
-    };
-    // Without the sum's rounding, so that equal accuracies tie.
-    const auto mean = sum_over_pieces(rows_, held, in_pieces(scores)).item<double>();
-    return stack_->kind() == StackKind::Classifier ? std::round(mean * 1e12) / 1e12 : mean;
-  }
-
   const Stack& stack_;
   const FineTuneOptions& options_;
   bool only_head_;
@@ -309,7 +248,6 @@ class Backpropagation {
   Rows rows_;
   detail::Supervision supervision_;
   detail::Centring centring_{stack_};
-  torch::Tensor jitter_;
 };
 
 void check_has_head(const Stack& stack) {

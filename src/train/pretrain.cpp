@@ -59,9 +59,17 @@ template <typename Work> void as_layer(size_t number, const Work& work) {
   }
 }
 
-void check_has_true_objective(const AnyLayer& layer) {
+// Tried on a row of zeros, so that no layer has changed when a later one refuses the options.
+void check_can_take(const AnyLayer& layer, const TrainOptions& options) {
   const torch::Tensor row = layer->encoder()->weight.new_zeros({1, layer->encoder()->inputs()});
   const detail::TrustedValues only_a_trial;
+  const OptimizerKind asked = options.optimizer().value_or(OptimizerKind::SGD);
+  const bool needs_own_rate = options.optimizer() && asked != OptimizerKind::LBFGS && !options.lr();
+  detail::resolve({.optimizer = needs_own_rate ? layer->schedule(row).optimizer : asked}, options,
+                  1);
+  if (asked != OptimizerKind::LBFGS) {
+    return;
+  }
   const SumOverPieces on_one_row = [&](const PieceFunction& of) {
     return of(row, row.new_ones({1})).detach();
   };
@@ -121,14 +129,14 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
   detail::Rows codes = detail::Rows::for_layer(inputs, first);
   const detail::Selection selection(codes.size(), options.row_weights());
   const int64_t budget = detail::memory_budget(options, codes.options().device(), selection.size());
-  codes = codes.kept(budget);
+  codes = codes.on_device(budget);
   const Columns columns = detail::survey_columns(codes, selection, "inputs", first->categories);
   detail::NamedTensors model;
   std::string printed;
   std::vector<torch::Tensor> drawn;
   for (size_t i = 0; i < layers.size(); ++i) {
-    if (options.optimizer() == OptimizerKind::LBFGS && !is_frozen(layers[i])) {
-      as_layer(i + 1, [&] { check_has_true_objective(layers[i]); });
+    if (!is_frozen(layers[i])) {
+      as_layer(i + 1, [&] { check_can_take(layers[i], options); });
     }
     printed += c10::str(layers[i].module());
     model.merge(detail::tensors_of(layers[i].module(), fmt::format("{}.", i)));
@@ -149,7 +157,7 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
   for (size_t i = 0; i < layers.size() && !fit.history().stopped; ++i) {
     const AnyLayer& layer = layers[i];
     if (i > 0) {
-      codes = codes_of(layers[i - 1], codes).kept(budget);
+      codes = codes_of(layers[i - 1], codes).kept(budget, selection);
     }
     if (is_frozen(layer)) {
       continue;

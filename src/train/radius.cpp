@@ -1,6 +1,7 @@
 #include "train/radius.h"
 
 #include "liestack/stiefel/tag.h"
+#include "support/fail.h"
 
 #include <ATen/TensorOperators.h>
 
@@ -9,7 +10,9 @@
 namespace liestack::detail {
 
 void check_is_certifiable(const Stack& stack, std::string_view purpose) {
-  TORCH_CHECK(stack->kind() == StackKind::Classifier, purpose, " needs a classifier");
+  if (stack->kind() != StackKind::Classifier) {
+    fail<NotCertifiableError>(purpose, " needs a classifier");
+  }
   for (size_t number = 1; const Dense& layer : stack->layers()) {
     const bool is_head = number == stack->layers().size();
     const char* flaw =
@@ -20,9 +23,11 @@ void check_is_certifiable(const Stack& stack, std::string_view purpose) {
         : !is_tagged_orthonormal(layer->weight) ? "is not orthonormal"
         : layer->gain.defined()                 ? "has a gain"
                                                 : nullptr;
-    TORCH_CHECK(flaw == nullptr, purpose,
-                " needs hidden layers that stretch no distance, under a linear head, but layer ",
-                number, " ", flaw, ": use Lie layers with gain(false), as a radius does in Python");
+    if (flaw != nullptr) {
+      fail<NotCertifiableError>(
+          purpose, " needs hidden layers that stretch no distance, under a linear head, but layer ",
+          number, " ", flaw, ": use Lie layers with gain(false), or in Python set a radius");
+    }
     ++number;
   }
 }

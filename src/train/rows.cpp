@@ -90,14 +90,18 @@ at::Tensor Rows::all(const Map& map) const {
   });
 }
 
-Rows Rows::kept(int64_t budget) const {
-  if (!maps_.empty()) {
-    if (size() * width_ * static_cast<int64_t>(options_.dtype().itemsize()) > budget) {
-      return *this;
-    }
-    const at::Tensor codes = all();
-    return {codes, codes.options()};
+Rows Rows::kept(int64_t budget, const Selection& selection) const {
+  if (size() * width_ * static_cast<int64_t>(options_.dtype().itemsize()) > budget) {
+    return *this;
   }
+  const at::Tensor read = selection.is_whole() ? at::Tensor() : selection.stand_ins(size());
+  const at::Tensor codes = join_pieces(size(), piece_rows(), [&](int64_t begin, int64_t end) {
+    return read.defined() ? batch(read.slice(0, begin, end)) : slice(begin, end);
+  });
+  return {codes, codes.options()};
+}
+
+Rows Rows::on_device(int64_t budget) const {
   Rows rows = *this;
   if (!sparse_ && !options_.device().is_cpu() && std::cmp_less_equal(source_.nbytes(), budget)) {
     rows.source_ = source_.to(options_.device());

@@ -9,7 +9,7 @@
 namespace liestack::detail {
 
 /// Data, as batches in a model's type and on its device. It is the user's own tensor, of any real
-/// type and layout, behind any maps, and is never copied whole unless `kept` asks for that.
+/// type and layout, behind any maps, and is never copied whole unless that is asked for.
 class Rows {
  public:
   using Map = std::function<at::Tensor(const at::Tensor&)>;
@@ -54,8 +54,12 @@ class Rows {
   /// `map` of all rows, without autograd.
   [[nodiscard]] at::Tensor all(const Map& map = nullptr) const;
 
-  /// The same rows, mapped once and on the model's device, if that takes at most `budget` bytes.
-  [[nodiscard]] Rows kept(int64_t budget) const;
+  /// The same rows, mapped once, if that takes at most `budget` bytes. Only those of `selection`
+  /// are read, and the others hold anything.
+  [[nodiscard]] Rows kept(int64_t budget, const Selection& selection) const;
+
+  /// The same rows, with their source on the model's device if that takes at most `budget` bytes.
+  [[nodiscard]] Rows on_device(int64_t budget) const;
 
  private:
   [[nodiscard]] at::Tensor finished(at::Tensor rows) const;

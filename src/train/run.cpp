@@ -3,6 +3,7 @@
 #include "nn/checks.h"
 #include "support/fail.h"
 #include "support/interrupt.h"
+#include "train/closed_form_sgd.h"
 #include "train/schedule.h"
 
 #include <ATen/TensorOperators.h>
@@ -156,7 +157,7 @@ void Run::step(const at::Tensor& indices) {
   if (task_.closed_form && schedule_.optimizer == OptimizerKind::SGD && replicas_.alone()) {
     const ClosedForm gradients = task_.closed_form(indices, noise_.fork(position_.step));
     add_loss(gradients.value, indices.size(0));
-    optimizer_.step(lr, gradients);
+    step_by_closed_form(optimizer_.get(), lr, gradients);
     return;
   }
 

@@ -1,7 +1,5 @@
 #include "train/scheduled_optimizer.h"
 
-#include "backend/cpu/vectorize.h"
-#include "backend/exact_scope.h"
 #include "liestack/optim/adam.h"
 #include "liestack/optim/lbfgs.h"
 #include "liestack/optim/sgd.h"
@@ -32,28 +30,6 @@ std::unique_ptr<torch::optim::Optimizer> make_optimizer(const Groups& groups,
     }
   }
   return optimizer;
-}
-
-// The rest of torch's SGD step once the gradient is in the `buffer`; on the CPU in one pass.
-void decay_and_descend(const at::Tensor& weight, const at::Tensor& buffer, double decay,
-                       double lr) {
-  if (decay == 0 || !is_plain(weight) || !is_plain(buffer) ||
-      weight.strides() != buffer.strides()) {
-    weight.sub_(decay == 0 ? buffer : buffer.add_(weight, decay), lr);
-    return;
-  }
-  with_element_type(weight, [&]<typename T>(T) {
-    T* values = weight.data_ptr<T>();
-    T* steps = buffer.data_ptr<T>();
-    for_each_chunk(weight.numel(), [=, share = static_cast<T>(decay),
-                                    rate = static_cast<T>(lr)](int64_t begin, int64_t end) {
-#pragma omp simd
-      for (int64_t i = begin; i < end; ++i) {
-        steps[i] += share * values[i];
-        values[i] -= rate * steps[i];
-      }
-    });
-  });
 }
 
 struct TrustingLBFGS : StiefelLBFGS {
@@ -118,32 +94,6 @@ void ScheduledOptimizer::step(double lr) {
     optimizer_->param_groups()[group].options().set_lr(lr * lr_factors_[group]);
   }
   optimizer_->step();
-}
-
-void ScheduledOptimizer::step(double lr, const ClosedForm& gradients) {
-  const ExactScope scope;
-  const double momentum = static_cast<torch::optim::SGDOptions&>(optimizer_->defaults()).momentum();
-  const auto buffer_of = [&](const at::Tensor& parameter) {
-    auto& state = optimizer_->state()[parameter.unsafeGetTensorImpl()];
-    if (!state) {
-      state = std::make_unique<torch::optim::SGDParamState>(
-          torch::optim::SGDParamState().momentum_buffer(at::zeros_like(parameter)));
-    }
-    return static_cast<torch::optim::SGDParamState&>(*state).momentum_buffer();
-  };
-  const at::Tensor& weight = gradients.weight;
-  if (momentum == 0) {
-    add_outer_products(weight, 1 - (lr * weight_decay_), -lr, gradients.products);
-  } else {
-    const at::Tensor buffer = buffer_of(weight);
-    add_outer_products(buffer, momentum, 1, gradients.products);
-    decay_and_descend(weight, buffer, weight_decay_, lr);
-  }
-  torch::autograd::impl::bump_version(weight);
-  for (const auto& [bias, gradient] : gradients.others) {
-    bias.sub_(momentum == 0 ? gradient : buffer_of(bias).mul_(momentum).add_(gradient), lr);
-    torch::autograd::impl::bump_version(bias);
-  }
 }
 
 std::pair<double, bool> ScheduledOptimizer::iterate(const Task& task, const Replicas& replicas) {

@@ -18,10 +18,6 @@ class ScheduledOptimizer {
   /// For all but L-BFGS: a step by the gradients that are there.
   void step(double lr);
 
-  /// For SGD with one set of parameters: a step by these gradients. The weight's goes straight into
-  /// its momentum, or into the weight itself.
-  void step(double lr, const ClosedForm& gradients);
-
   /// For L-BFGS: one iteration on all rows of `task`. It returns the loss after that, and whether
   /// another would gain nothing.
   std::pair<double, bool> iterate(const Task& task, const Replicas& replicas);

@@ -40,6 +40,10 @@ at::Tensor Selection::at(const at::Tensor& positions) const {
   return is_whole() ? positions : indices_.index_select(0, positions);
 }
 
+at::Tensor Selection::stand_ins(int64_t rows) const {
+  return indices_[0].repeat({rows}).scatter_(0, indices_, indices_);
+}
+
 Selection Selection::part(const at::Tensor& positions) const {
   Selection part(positions.size(0));
   part.indices_ = at(positions);

@@ -24,6 +24,10 @@ class Selection {
   /// The indices of the rows at these positions.
   [[nodiscard]] at::Tensor at(const at::Tensor& positions) const;
 
+  /// For each of all the `rows`, its own index if it counts, and otherwise that of one which does.
+  /// It must not be whole.
+  [[nodiscard]] at::Tensor stand_ins(int64_t rows) const;
+
   /// Only the rows at these positions.
   [[nodiscard]] Selection part(const at::Tensor& positions) const;
 

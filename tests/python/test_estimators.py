@@ -132,6 +132,11 @@ def test_a_fitted_stack_exports_and_cpp_loads_its_file(tmp_path):
     assert torch.jit.load(tmp_path / "from-cpp.pt")(torch.from_numpy(X)).equal(exported)
 
 
+def test_a_regressor_refuses_a_radius():
+    with pytest.raises(ValueError, match="radius is for classifiers"):
+        StackRegressor(radius=1).fit(np.eye(4), np.arange(4))
+
+
 def test_no_point_within_a_certified_radius_has_another_class():
     X, y = datasets.make_moons(200, noise=0.05, random_state=0)
     model = StackClassifier(16, radius=0.2, epochs=100, random_state=0).fit(X, y)

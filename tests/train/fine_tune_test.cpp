@@ -127,4 +127,33 @@ TEST_F(FineTune, BadLabelsAndOptionsAreRefused) {
   EXPECT_ERROR(tuned(FineTuneOptions().validation_split(1e-6)), "none to validate");
 }
 
+TEST(Schedules, ABadOneIsRefusedBeforeAnythingChanges) {
+  const Clusters data;
+  const SparseAutoencoder first(20, 6);
+  const auto untrained = first->clone();
+  EXPECT_ERROR(
+      pretrain({first, RBM(6, 3)}, data.inputs, TrainOptions().optimizer(OptimizerKind::Adam)),
+      "layer 2: lr is unset");
+  EXPECT_ERROR(pretrain({first}, 7 * data.inputs, TrainOptions().batch_size(0)), "batch_size");
+  expect_same_tensors(*first, *untrained);
+
+  const Stack stack = make_classifier({LieAutoencoder(20, 6)}, 3);
+  const auto before = stack->clone();
+  EXPECT_ERROR(fine_tune(stack, data.inputs, data.labels,
+                         FineTuneOptions(TrainOptions().lr(-1)).keep_orthonormal(false)),
+               "lr must be");
+  expect_same_tensors(*stack, *before);
+  EXPECT_TRUE(is_tagged_orthonormal(stack->layers().front()->weight));
+}
+
+TEST(Schedules, OneWithoutStepsLeavesTheWeightsAsTheyWere) {
+  const Clusters data;
+  const RBM faint(20, 6);
+  for (const TrainOptions& options : {TrainOptions().epochs(0), TrainOptions().max_steps(0)}) {
+    const Stack stack = make_classifier({faint}, 3);
+    fine_tune(stack, data.inputs, data.labels, options);
+    EXPECT_THAT(stack->layers().front()->weight, IsBitEqual(faint->weight));
+  }
+}
+
 } // namespace

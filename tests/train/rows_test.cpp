@@ -45,6 +45,21 @@ TEST_F(AnyRows, EveryTypeShapeAndLayoutGivesTheSameModel) {
   }
 }
 
+TEST(SparseInputs, PredictAsDenseOnesDoThroughScalingCentreAndGain) {
+  // Several pieces, of which the last has no entry at all.
+  const at::Tensor dense = at::randn({2100, 30}, at::kDouble) * at::rand({2100, 30}).lt(0.05);
+  dense.slice(0, 2040).zero_();
+  const Dense first(DenseOptions(at::randn({7, 30}, at::kDouble), at::randn({7}))
+                        .centre(at::randn({30}))
+                        .gain(at::randn({7}))
+                        .input_scaling(at::rand({2, 30}) + 0.5)
+                        .activation(Activation::Tanh));
+  const Stack stack(StackOptions({first}, StackKind::Encoder));
+  EXPECT_THAT(predict(stack, dense.to_sparse_csr()), IsNear(stack->forward(dense), 1e-12));
+  dense[5][3] = NAN;
+  EXPECT_ERROR(predict(stack, dense.to_sparse()), "NaN or Inf");
+}
+
 TEST_F(AnyRows, CodesThatDoNotFitTheBudgetAreMadeAgain) {
   expect_same_tensors(*trained_on(bytes, TrainOptions().memory_budget(0)), *trained_on(bytes),
                       1e-4);
@@ -116,6 +131,22 @@ TEST_F(AnyRows, ARowOfWeightZeroNeedsNoLabel) {
   const auto options = TrainOptions().row_weights(at::arange(90).gt(9));
   expect_same_tensors(*trained_on(floats, options, labels.masked_fill(at::arange(90).le(9), -1)),
                       *trained_on(floats, options));
+}
+
+TEST(RowWeights, ARowOfWeightZeroIsNotReadForTheLayersAbove) {
+  const at::Tensor states = at::randint(3, {40, 5}, at::kLong);
+  const auto trained_on = [&](const at::Tensor& rows) {
+    torch::manual_seed(0);
+    const auto options = TrainOptions().epochs(2).row_weights(at::arange(40).gt(3));
+    const std::vector<AnyLayer> layers{
+        RBM(RBMOptions(5, 6).visible_units(Units::Categorical).categories(3)), RBM(6, 4)};
+    pretrain(layers, rows, options);
+    Stack stack = make_classifier(layers, 3);
+    train_head(stack, rows, states.select(1, 0), options);
+    return stack;
+  };
+  expect_same_tensors(*trained_on(states.masked_fill(at::arange(40).le(3).unsqueeze(1), -1)),
+                      *trained_on(states));
 }
 
 TEST_F(AnyRows, OtherWeightsGiveTheWeightedMean) {

@@ -132,7 +132,7 @@ Metrics classify_in_full_batches(Study& study, const Contender& contender, const
   const auto with_decay = [&](const TrainOptions& options) {
     return liestack::FineTuneOptions(options).head_decay(supervision.decay);
   };
-  Settings plain = study.settings("plain", supervision.seed);
+  Settings plain = study.settings(kPlain, supervision.seed);
   plain.layers = {study.full_batch_width, study.full_batch_width};
   torch::manual_seed(supervision.seed);
   const liestack::Stack stack = layers.empty()

@@ -7,10 +7,10 @@ namespace mnist {
 namespace {
 
 // The pretraining rate of `settings` that gives the best softmax on the codes.
-double tune_pretraining(Study& study, const std::string& experiment, const std::string& method,
-                        Settings settings, double start) {
+double tune_pretraining(Study& study, const std::string& experiment, Settings settings,
+                        double start) {
   settings.epochs = 0;
-  return study.tune(experiment + " pretraining", method, start, [&](double rate) {
+  return study.tune(experiment + " pretraining", settings.method.name, start, [&](double rate) {
     settings.pretrain_lr = rate;
     return classify(pretrained_layers(settings, study.validation), settings, study.validation)
         .at("before");
@@ -18,9 +18,9 @@ double tune_pretraining(Study& study, const std::string& experiment, const std::
 }
 
 // The fine-tuning rate of `settings`, on top of the layers that `layers` gives.
-double tune_fine_tuning(Study& study, const std::string& experiment, const std::string& method,
-                        Settings settings, const std::function<Layers()>& layers) {
-  return study.tune(experiment + " fine-tuning", method, 6e-3, [&](double rate) {
+double tune_fine_tuning(Study& study, const std::string& experiment, Settings settings,
+                        const std::function<Layers()>& layers) {
+  return study.tune(experiment + " fine-tuning", settings.method.name, 6e-3, [&](double rate) {
     settings.lr = rate;
     return classify(layers(), settings, study.validation).at("after");
   });
@@ -63,21 +63,21 @@ Layers pretrain_rbms(Settings settings, const std::array<double, 2>& rates, cons
 } // namespace
 
 void test_rbm_paper(Study& study) {
-  for (const std::string control : {"none", "plain"}) {
+  for (const Method& control : kControls) {
     Settings settings = study.settings(control, kTuningSeed);
     settings.epochs = 1;
     settings.lr =
-        tune_fine_tuning(study, "rules", control, settings,
+        tune_fine_tuning(study, "rules", settings,
                          once([&] { return pretrained_layers(settings, study.validation); }));
     settings.epochs = kRuleEpochs;
     for (settings.seed = 0; settings.seed < study.seeds; ++settings.seed) {
-      study.results.obtain({"rules", control, 0, settings.seed}, [&] {
+      study.results.obtain({"rules", control.name, 0, settings.seed}, [&] {
         return classify(pretrained_layers(settings, study.data), settings, study.data);
       });
     }
   }
   for (const int k : kGibbsSteps) {
-    const auto settings_of = [&](const std::string& method, uint64_t seed, int64_t epochs) {
+    const auto settings_of = [&](const Method& method, uint64_t seed, int64_t epochs) {
       Settings settings = study.settings(method, seed);
       settings.k = k;
       settings.pretrain_epochs = epochs;
@@ -86,22 +86,22 @@ void test_rbm_paper(Study& study) {
     };
     const std::string experiment = fmt::format("rules k={}", k);
     const double cd =
-        tune_pretraining(study, experiment, "rbm-cd", settings_of("rbm-cd", kTuningSeed, 1), 0.05);
-    const double reba = tune_pretraining(study, experiment, "rbm-reba",
-                                         settings_of("rbm-reba", kTuningSeed, 1), 0.3);
-    for (const std::string method : kRuleMethods) {
+        tune_pretraining(study, experiment, settings_of(kRbmCd, kTuningSeed, 1), 0.05);
+    const double reba =
+        tune_pretraining(study, experiment, settings_of(kRbmReba, kTuningSeed, 1), 0.3);
+    for (const Method& method : kRuleMethods) {
       const Settings brief = settings_of(method, kTuningSeed, 1);
       const auto rate_of = [&](liestack::RBMRule rule) {
         return rule == liestack::RBMRule::CD ? cd : reba;
       };
       const std::array rates{rate_of(brief.method.first_rule), rate_of(brief.method.upper_rule)};
       const double lr =
-          tune_fine_tuning(study, experiment, method, brief, once([&] {
+          tune_fine_tuning(study, experiment, brief, once([&] {
                              Metrics unused;
                              return pretrain_rbms(brief, rates, study.validation, unused);
                            }));
       for (uint64_t seed = 0; seed < study.seeds; ++seed) {
-        study.results.obtain({"rules", method, static_cast<double>(k), seed}, [&] {
+        study.results.obtain({"rules", method.name, static_cast<double>(k), seed}, [&] {
           Settings settings = settings_of(method, seed, kRuleEpochs);
           settings.lr = lr;
           Metrics metrics;

@@ -12,8 +12,8 @@ struct Look {
   std::string title, colour;
 };
 
-Look look_of(const std::string& method) {
-  static const std::map<std::string, Look> looks{
+Look look_of(std::string_view method) {
+  static const std::map<std::string_view, Look> looks{
       {"sae", {"Stacked autoencoder", "#e69f00"}},
       {"lie-paper-descent", {"Lie, paper's form, descent", "#cc79a7"}},
       {"lie-paper", {"Lie, paper's form, L-BFGS", "#56b4e9"}},
@@ -104,16 +104,19 @@ std::string rule_section(const Study& study) {
   std::string charts;
   for (const int layer : {1, 2}) {
     std::vector<Series> lines;
-    for (const std::string method : kRuleMethods) {
+    for (const Method& method : kRuleMethods) {
       for (const int k : kGibbsSteps) {
-        Series line{
-            fmt::format("{}, k = {}", title_of(method), k), {}, look_of(method).colour, k > 1};
+        Series line{fmt::format("{}, k = {}", title_of(method.name), k),
+                    {},
+                    look_of(method.name).colour,
+                    k > 1};
         for (int epoch = 1; epoch <= kRuleEpochs; ++epoch) {
           line.points[epoch] =
-              results.curve("rules", method, fmt::format("layer {} epoch {} error", layer, epoch))
+              results
+                  .curve("rules", method.name, fmt::format("layer {} epoch {} error", layer, epoch))
                   .at(k);
         }
-        if (layer == 2 || method != "rbm-hybrid") {
+        if (layer == 2 || method != kRbmHybrid) {
           lines.push_back(line);
         }
       }
@@ -126,18 +129,18 @@ std::string rule_section(const Study& study) {
                                               "Softmax on codes, %", "Fine-tuned, %",
                                               "Pretraining, s"}};
   for (const int k : kGibbsSteps) {
-    for (const std::string method : kRuleMethods) {
-      const Trial at{"rules", method, static_cast<double>(k)};
-      rows.push_back({title_of(method), std::to_string(k),
+    for (const Method& method : kRuleMethods) {
+      const Trial at{"rules", method.name, static_cast<double>(k)};
+      rows.push_back({title_of(method.name), std::to_string(k),
                       cell(results, at, fmt::format("layer 2 epoch {} error", kRuleEpochs)),
                       cell(results, at, "before"), cell(results, at, "after"),
                       cell(results, at, "pretraining seconds", 0)});
     }
   }
-  for (const std::string method : {"none", "plain"}) {
-    const Trial at{"rules", method, 0};
-    rows.push_back(
-        {title_of(method), "–", "–", cell(results, at, "before"), cell(results, at, "after"), "–"});
+  for (const Method& method : kControls) {
+    const Trial at{"rules", method.name, 0};
+    rows.push_back({title_of(method.name), "–", "–", cell(results, at, "before"),
+                    cell(results, at, "after"), "–"});
   }
   return fmt::format(R"(<h2>Golovko and Kroshchanka: CD against REBA</h2>
 <p>The hidden layers have {} and {} units. Each learns for five epochs in small batches, and then
@@ -179,7 +182,7 @@ validation labels, which a user with 100 labels would not have.</p>
 
 } // namespace
 
-std::string title_of(const std::string& method) {
+std::string title_of(std::string_view method) {
   return look_of(method).title;
 }
 

@@ -5,7 +5,7 @@
 namespace mnist {
 
 /// What the page calls a method of results.csv.
-std::string title_of(const std::string& method);
+std::string title_of(std::string_view method);
 
 /// A metric against the iterations, at the contender's own decay.
 std::map<double, Spread> curve_of(const Results& results, const Contender& contender,

@@ -40,12 +40,13 @@ Metrics Results::obtain(const Trial& trial, const std::function<Metrics()>& run)
   return metrics;
 }
 
-std::map<double, Spread> Results::curve(const std::string& experiment, const std::string& method,
+std::map<double, Spread> Results::curve(const std::string& experiment, std::string_view method,
                                         const std::string& metric) const {
   std::map<double, std::vector<double>> values;
   for (const Json& done : state_.at("trials")) {
     const Json& key = done.at("trial");
-    if (key.at(0) == experiment && key.at(1) == method && done.at("metrics").contains(metric)) {
+    if (key.at(0) == experiment && key.at(1).get<std::string>() == method &&
+        done.at("metrics").contains(metric)) {
       values[key.at(2).get<double>()].push_back(done.at("metrics").at(metric));
     }
   }

@@ -12,7 +12,8 @@ using Metrics = std::map<std::string, double>;
 
 /// One training run of a comparison.
 struct Trial {
-  std::string experiment, method;
+  std::string experiment;
+  std::string_view method;
 
   /// What the experiment varies: iterations, labels or a rate.
   double setting = 0;
@@ -31,12 +32,10 @@ class Results {
 
   /// The metric at each setting where a method has it.
   [[nodiscard]] std::map<double, Spread> curve(const std::string& experiment,
-                                               const std::string& method,
+                                               std::string_view method,
                                                const std::string& metric) const;
 
   void write_csv() const;
-
-  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
  private:
   std::filesystem::path folder_;

@@ -5,7 +5,7 @@
 
 namespace mnist {
 
-double Study::tune(const std::string& experiment, const std::string& method, double start,
+double Study::tune(const std::string& experiment, std::string_view method, double start,
                    const std::function<double(double)>& score_at, double factor) {
   constexpr int kMostMoves = 6;
   const auto score = [&](double rate) {
@@ -26,10 +26,10 @@ double Study::tune(const std::string& experiment, const std::string& method, dou
   return best;
 }
 
-Settings Study::settings(const std::string& method, uint64_t seed) const {
+Settings Study::settings(const Method& method, uint64_t seed) const {
   Settings settings;
   settings.layers = widths;
-  settings.method = method_named(method);
+  settings.method = method;
   settings.activation = settings.method == kPlain ? "relu" : "sigmoid";
   settings.free_head = true;
   settings.seed = seed;

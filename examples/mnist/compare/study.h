@@ -8,8 +8,8 @@
 
 namespace mnist {
 
-/// The RBM paper's methods, by their names in results.csv.
-constexpr std::array kRuleMethods{"rbm-cd", "rbm-reba", "rbm-hybrid"};
+constexpr std::array kRuleMethods{kRbmCd, kRbmReba, kRbmHybrid};
+constexpr std::array kControls{kNone, kPlain};
 constexpr std::array kGibbsSteps{1, 5};
 constexpr int64_t kRuleEpochs = 5;
 constexpr std::array<int64_t, 2> kLabelCounts{100, 1000};
@@ -34,11 +34,11 @@ struct Study {
   Results results;
 
   /// What `method` starts from.
-  [[nodiscard]] Settings settings(const std::string& method, uint64_t seed) const;
+  [[nodiscard]] Settings settings(const Method& method, uint64_t seed) const;
 
   /// The value with the best score: from `start` it goes up, or else down, by `factor` while that
   /// improves.
-  double tune(const std::string& experiment, const std::string& method, double start,
+  double tune(const std::string& experiment, std::string_view method, double start,
               const std::function<double(double value)>& score_at, double factor = 3);
 };
 

@@ -125,9 +125,6 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
   /// `options.states()`, or its default.
   [[nodiscard]] States states() const;
 
-  /// Throws unless `batch` is rows that the visible units can take.
-  void check_visible(const torch::Tensor& batch) const;
-
   RBMOptions options;
 
   /// The parameters. `weight` is `[hidden, visible]`, or `[hidden, visible · categories]`.

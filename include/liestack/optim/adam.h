@@ -13,7 +13,7 @@ class StiefelAdam : public StiefelOptimizer<torch::optim::Adam> {
   using StiefelOptimizer::StiefelOptimizer;
 };
 
-/// `StiefelAdam` with decoupled weight decay on the untagged parameters.
+/// `StiefelAdam` with decoupled weight decay, on untagged parameters and on learnt lengths.
 class StiefelAdamW : public StiefelOptimizer<torch::optim::AdamW> {
  public:
   using StiefelOptimizer::StiefelOptimizer;

@@ -18,4 +18,10 @@ class NonFiniteGradientError : public DivergenceError {
   using DivergenceError::DivergenceError;
 };
 
+/// The stack is not of a kind for which a radius can be proven.
+class NotCertifiableError : public c10::Error {
+ public:
+  using Error::Error;
+};
+
 } // namespace liestack

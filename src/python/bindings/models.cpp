@@ -220,7 +220,6 @@ void bind_stacks(py::module_& module) {
       .def("fine_tune", fine_tune_by_keywords)
       .def("certified_radius", certified_radius, WithoutGil())
       .def("predict", predict, WithoutGil())
-      .def("tensors", [](const Stack& stack) { return detail::tensors_of(*stack); })
       .def("save", save_stack, WithoutGil())
       .def(
           "export",

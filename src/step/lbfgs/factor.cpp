@@ -1,9 +1,9 @@
 #include "step/lbfgs/factor.h"
 
 #include "step/refusals.h"
+#include "stiefel/drift.h"
 #include "stiefel/drift_watch.h"
 #include "stiefel/lengths.h"
-#include "stiefel/matrices.h"
 #include "stiefel/polar.h"
 #include "stiefel/tag_storage.h"
 #include "support/float_types.h"

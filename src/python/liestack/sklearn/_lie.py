@@ -1,16 +1,16 @@
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from liestack import _core
-from liestack.sklearn._data import Array, as_tensor, checked, examples, float_like, map_dense
+from liestack.sklearn._data import Array, checked, examples, float_like, map_dense
 from liestack.sklearn._models import Layer, all_or_nothing, draw_seed, progress_bars
+from liestack.sklearn._transformer import LayerTransformer
 
 
-class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class LieAutoencoder(LayerTransformer):
     """A robust PCA: the orthonormal rows that minimise the mean length of the residuals.
 
     Parameters
@@ -113,21 +113,7 @@ class LieAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         check_is_fitted(self)
         return self._layer["input_scaling"]
 
-    def transform(self, X: Any) -> Array:
-        """The code of each row."""
-        rows = as_tensor(checked(self, X))
-        return _core.make_encoder([self._layer.core]).predict(rows).numpy()
-
     def inverse_transform(self, X: Any) -> Array:
         """The reconstruction from each code, in the features' own units."""
         check_is_fitted(self)
         return map_dense(self._layer.core.decode, check_array(X), self._layer.like)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_layer")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from liestack import _core
 from liestack.sklearn._data import Array, as_tensor, checked, examples, float_like, map_dense
 from liestack.sklearn._models import Layer, all_or_nothing, draw_seed, progress_bars
+from liestack.sklearn._transformer import LayerTransformer
 
 _UNITS = {"bernoulli", "gaussian", "tanh", "relu"}
 _FEWEST_ROWS_FOR_A_SCALING = 10
@@ -31,7 +31,7 @@ def _view_of(name: str) -> property:
     return property(read, write)
 
 
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class RBM(LayerTransformer):
     """A restricted Boltzmann machine, with the arguments and defaults of `BernoulliRBM`.
 
     Parameters
@@ -196,11 +196,6 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._train(self._clamped(X), sample_weight, {"epochs": 1, "batch_size": 2**62}, verbose=0)
         return self
 
-    def transform(self, X: Any) -> Array:
-        """The means of the hidden units."""
-        rows = as_tensor(checked(self, X))
-        return _core.make_encoder([self._layer.core]).predict(rows).numpy()
-
     def gibbs(self, v: Any, steps: int = 1) -> Array:
         """The visible states after `steps` steps of Gibbs sampling from each row of `v`."""
         check_is_fitted(self)
@@ -238,12 +233,3 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return -energies - core.exact_log_partition()
         some = as_tensor(rows[:: 1 + rows.shape[0] * rows.shape[1] // 2**22]).to_dense()
         return -energies - core.estimate_log_partition(steps, chains, some, self._seed)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_layer")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -234,6 +234,8 @@ class StackRegressor(RegressorMixin, _StackEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "StackRegressor":
         """Pretrains on `X`, and fine-tunes on the targets `y`, which may be in any units."""
         self._validate_params()
+        if self.radius:
+            raise ValueError(f"radius is for classifiers: leave it at 0, got {self.radius}")
         X, y = checked(self, X, y, reset=True, multi_output=True, y_numeric=True)
         self._fit(X, y, sample_weight, 1 if y.ndim == 1 else y.shape[1])
         self._is_flat = y.ndim == 1

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "train/rows.h"
+
+namespace liestack::detail {
+
+/// A tensor for the rows [begin, end).
+using OfRange = std::function<at::Tensor(int64_t begin, int64_t end)>;
+
+/// The pre-activation of `layer` for `rows`, whose values it checks, without autograd. For sparse
+/// rows, its time follows their entries. Both arguments must outlive it.
+OfRange first_preactivation(const DenseImpl& layer, const Rows& rows);
+
+} // namespace liestack::detail
