@@ -1,15 +1,14 @@
 """liestack's Python package beside its peers, in one process and on one thread."""
 
-import gzip
 import importlib.util
 import statistics
-from pathlib import Path
 
 import liestack
 import peers
 import torch
 from liestack.sklearn import RBM
 from peers import ratio, seconds_of
+from plain_pytorch import read_digits
 from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 from torch import nn
@@ -29,15 +28,6 @@ def microseconds_of_tiny_step(count):
         weight.grad = torch.randn(4, 8)
     optimizer = liestack.StiefelAdam(weights)
     return 1e6 * statistics.median(seconds_of(optimizer.step) for _ in range(2000))
-
-
-def training_digits(folder):
-    def read(stem, header):
-        data = next(Path(folder).glob(f"train-{stem}*ubyte*")).read_bytes()
-        data = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
-        return torch.frombuffer(bytearray(data[header:]), dtype=torch.uint8)
-
-    return read("images", 16).view(-1, 784) / 255, read("labels", 8).long()
 
 
 # Each takes orthonormal starts, and returns a function that gives the weights as [out, in] and the
@@ -128,7 +118,7 @@ def rbm_speedups(images):
 def measure(mnist_folder):
     """Lines of the report."""
     torch.set_num_threads(1)
-    images, labels = training_digits(mnist_folder)
+    images, labels = read_digits(mnist_folder, "train")
     for m, n in peers.SHAPES:
         yield f"StiefelSGD, {m}x{n}: {peers.step_cost(liestack_peer, m, n)['ratio']:.1f} units"
     for count in [1, 10, 100]:

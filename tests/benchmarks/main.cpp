@@ -39,6 +39,7 @@ int main(int argc, char** argv) {
     bench::add_lbfgs();
     bench::add_scaling();
     bench::add_files();
+    bench::add_features();
   }
   benchmark::RunSpecifiedBenchmarks();
 }

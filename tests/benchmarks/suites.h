@@ -14,6 +14,7 @@ void add_small_matrices();
 void add_pretraining_steps();
 void add_eigenvectors();
 void add_scaling();
+void add_features();
 void add_files();
 void add_lbfgs();
 

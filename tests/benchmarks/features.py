@@ -1,0 +1,252 @@
+"""Each public feature through each interface, beside what a user would take instead.
+
+Usage: features.py BIN_FOLDER MNIST_FOLDER [PART_OF_A_NAME]
+"""
+
+import importlib.util
+import json
+import os
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import liestack
+import numpy as np
+import peers
+import torch
+from from_python import by_geoopt, by_liestack, by_pogo, liestack_peer
+from liestack.sklearn import RBM, LieAutoencoder, StackClassifier, StackRegressor
+from peers import seconds_of
+from scipy import sparse
+from sklearn.datasets import make_classification
+from sklearn.decomposition import PCA
+from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
+from sklearn.preprocessing import minmax_scale
+from threadpoolctl import threadpool_limits
+
+
+class Size(NamedTuple):
+    """As in features.cpp."""
+
+    outputs: int
+    inputs: int
+    rows: int
+    columns: int
+    hidden: int
+
+    def table(self):
+        X, y = make_classification(
+            self.rows, self.columns, n_informative=self.columns // 2, n_classes=7, random_state=0
+        )
+        return minmax_scale(X).astype(np.float32).clip(0, 1), y
+
+    def widths(self):
+        return self.hidden, self.hidden // 2
+
+
+SIZES = {"small": Size(24, 90, 600, 18, 32), "large": Size(640, 2300, 20_000, 330, 192)}
+SCHEDULE = {"pretrain_epochs": 0, "epochs": 5, "batch_size": 200}
+
+
+def installed(alternatives):
+    return {
+        name: make for name, make in alternatives.items() if importlib.util.find_spec(name.lower())
+    }
+
+
+def stepping(weight, optimizer):
+    gradient = torch.randn_like(weight)
+    gradient /= torch.linalg.matrix_norm(gradient, 2)
+
+    def step():
+        weight.grad = gradient.clone()  # Some peers write to it.
+        optimizer.step()
+
+    return step
+
+
+# Each of these yields a feature's name, our call, and the alternatives by their names.
+
+
+def geometry(size):
+    matrix = torch.randn(size.outputs, size.inputs)
+
+    def by_svd():
+        u, _, vh = torch.linalg.svd(matrix.T, full_matrices=False)
+        return u @ vh
+
+    yield "nearest_orthonormal", lambda: liestack.nearest_orthonormal(matrix), {"SVD": by_svd}
+    start = liestack.nearest_orthonormal(matrix)
+
+    def sgd(make):
+        weight, optimizer = make(start, 0.03, 0)
+        return stepping(weight(), optimizer)
+
+    def adam(make):
+        _, optimizer = make([start.clone()], 1e-3)
+        return stepping(optimizer.param_groups[0]["params"][0], optimizer)
+
+    others = installed({"geoopt": peers.geoopt_peer("EuclideanStiefel"), "POGO": peers.pogo_peer})
+    yield "StiefelSGD", sgd(liestack_peer), {name: sgd(make) for name, make in others.items()}
+    others = installed({"geoopt": by_geoopt, "POGO": by_pogo})
+    yield "StiefelAdam", adam(by_liestack), {name: adam(make) for name, make in others.items()}
+
+
+def methods(ours, theirs, names, *data):
+    """`fit` comes first, and takes all of `data`."""
+    for name in names:
+        arguments = data if name == "fit" else data[:1]
+        ours_call, their_call = (
+            partial(getattr(each, name), *arguments) for each in (ours, theirs)
+        )
+        yield f"{type(ours).__name__}.{name}", ours_call, {type(theirs).__name__: their_call}
+
+
+def layers(size):
+    X, _ = size.table()
+    rbms = (kind(size.hidden, batch_size=50, n_iter=2) for kind in (RBM, BernoulliRBM))
+    yield from methods(*rbms, ["fit", "transform", "gibbs", "score_samples"], X)
+    reducers = (kind(size.columns // 3) for kind in (LieAutoencoder, PCA))
+    yield from methods(*reducers, ["fit", "transform"], X)
+
+
+def stacks(size):
+    X, y = size.table()
+    ours, theirs = (
+        StackClassifier(size.widths(), **SCHEDULE),
+        MLPClassifier(size.widths(), max_iter=5),
+    )
+    yield from methods(ours, theirs, ["fit", "predict"], X, y)
+    yield (
+        "pickle and unpickle",
+        lambda: pickle.loads(pickle.dumps(ours)),
+        {"MLPClassifier": lambda: pickle.loads(pickle.dumps(theirs))},
+    )
+    yield from methods(
+        StackRegressor(size.widths(), **SCHEDULE),
+        MLPRegressor(hidden_layer_sizes=size.widths(), max_iter=5),
+        ["fit"],
+        X,
+        X[:, 0] * X[:, 1],
+    )
+    certified = StackClassifier(size.widths(), radius=0.1, **SCHEDULE).fit(X, y)
+    yield "certified_radius", lambda: certified.certified_radius(X), {}
+
+
+def defaults(size):
+    X, y = size.table()
+    for name, *calls in methods(StackClassifier(), MLPClassifier(), ["fit"], X, y):
+        yield f"{name}, all defaults", *calls
+
+
+def sparse_tables(size):
+    X = sparse.random_array(
+        (size.rows // 4, 30 * size.columns), density=0.003, dtype=np.float32, rng=0
+    ).tocsr()
+    y = np.arange(X.shape[0]) % 7
+    pair = StackClassifier(size.widths(), **SCHEDULE), MLPClassifier(size.widths(), max_iter=5)
+    for name, *calls in methods(*pair, ["fit", "predict"], X, y):
+        yield f"{name}, sparse", *calls
+
+
+def export(size):
+    gru, example = torch.nn.GRU(size.columns, size.hidden), torch.rand(3, 2, size.columns)
+    yield (
+        "export of a GRU",
+        None,
+        {"torch.jit.trace": lambda: torch.jit.trace(gru, example).save("gru.pt")},
+    )
+
+
+def median_times(calls):
+    """The calls take turns, so that a noisy machine slows all alike."""
+    times = [[seconds_of(call)] for call in calls]
+    while sum(map(sum, times)) < 2 or (len(times[0]) < 3 and sum(map(sum, times)) < 10):
+        for call, each in zip(calls, times, strict=True):
+            each.append(seconds_of(call))
+    return [statistics.median(each) for each in times]
+
+
+def run(*command):
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    return subprocess.run(command, check=True, capture_output=True, env=environment).stdout
+
+
+def milliseconds(seconds):
+    return "" if seconds is None else f"{float(f'{1000 * seconds:.2g}'):,g}"
+
+
+def row(name, size, cpp, other, alternatives):
+    times = median_times([call for call in [other, *alternatives.values()] if call])
+    ours = times.pop(0) if other else None
+    theirs, best = min(zip(times, alternatives, strict=True), default=(None, ""))
+    speedup = f"{float(f'{theirs / (ours or cpp):.2g}'):g}" if theirs else ""
+    cells = [name, size, *map(milliseconds, [cpp, ours, theirs]), best, speedup]
+    return f"| {' | '.join(cells)} |"
+
+
+def command_line(programs, mnist):
+    script = [sys.executable, Path(__file__).with_name("plain_pytorch.py"), mnist]
+    train = [
+        programs / "mnist",
+        "train",
+        "--data",
+        mnist,
+        "--out",
+        "out",
+        "--overwrite",
+        "--epochs",
+        "3",
+    ]
+    for method in ["plain", "lie"]:
+        yield (
+            f"mnist train --method {method} --epochs 3",
+            lambda method=method: run(*train, "--method", method),
+            {"A PyTorch script": lambda: run(*script)},
+        )
+    yield (
+        "mnist evaluate",
+        lambda: run(programs / "mnist", "evaluate", "--data", mnist, "--model", "out/model.pt"),
+        {"A PyTorch script": lambda: run(*script, "out/model.pt")},
+    )
+
+
+def measure(programs, mnist, wanted=""):
+    """Lines of the table."""
+    output = run(
+        programs / "benchmarks", f"--benchmark_filter=feature/.*{wanted}", "--benchmark_format=json"
+    )
+    cpp = {
+        tuple(each["name"].split("/")[1:3]): each["real_time"] / 1000
+        for each in json.loads(output or '{"benchmarks": []}')["benchmarks"]
+    }
+    yield "| Feature | Input | C++ | Python or shell | Alternative | Which | Speed-up |"
+    yield "|---|---|--:|--:|--:|---|--:|"
+    for group in [geometry, layers, stacks, sparse_tables, defaults, export]:
+        for label, size in SIZES.items():
+            for name, ours, alternatives in group(size):
+                if wanted in name:
+                    yield row(name, label, cpp.get((name, label)), ours, alternatives)
+    for name, ours, alternatives in command_line(programs, mnist):
+        if wanted in name:
+            yield row(name, "MNIST", None, ours, alternatives)
+
+
+def main():
+    programs, mnist = (Path(folder).resolve() for folder in sys.argv[1:3])
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        os.chdir(folder)
+        for line in measure(programs, mnist, *sys.argv[3:]):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
