@@ -94,8 +94,9 @@ void add_features() {
         const Action work = feature(name, size);
         std::vector<double> times{seconds_of(work)};
         for ([[maybe_unused]] const auto iteration : state) {
-          for (double spent = 0; spent < 0.3; spent += times.back()) {
-            times.push_back(seconds_of(work));
+          double spent = 0;
+          while (spent < 0.3) {
+            spent += times.emplace_back(seconds_of(work));
           }
         }
         state.SetIterationTime(median(times));
