@@ -10,12 +10,26 @@
 #include <ATen/ops/linalg_vector_norm.h>
 
 #include <cmath>
+#include <utility>
 
 namespace liestack::detail {
 namespace {
 
 // These reach a condition of about 1e7.
 constexpr int kMostIterations = 36;
+
+// For a tall X, several steps are taken on XᴴX alone, and then applied to X as one. They magnify
+// the rounding in XᴴX by the square of what they magnify the least singular value by.
+constexpr int64_t kNarrowestDeferred = 64;
+constexpr double kMostDeferredGrowth = 5.5;
+
+// XᴴX − I after X ← X · `step`, which is a polynomial in that `excess`.
+at::Tensor excess_after(Backend& backend, const at::Tensor& excess, const at::Tensor& step) {
+  const at::Tensor half = backend.product({{1, excess, step}}, Symmetry::Hermitian, {1, step});
+  at::Tensor gram = backend.product({{1, step, half}}, Symmetry::Hermitian);
+  backend.assign(gram, {{1, gram}}, -1);
+  return gram;
+}
 
 // A guess at the least singular value of a random m×n matrix whose columns have length 1.
 double likely_least_singular_value(int64_t m, int64_t n) {
@@ -37,8 +51,12 @@ bool iterate(Backend& backend, at::Tensor& x) {
     scale = 1 / std::sqrt(1 + std::sqrt(backend.norm_bound(square).value()));
   }
   double least = scale * likely_least_singular_value(x.size(1), x.size(2));
+  const bool is_tall = x.size(1) >= 2 * x.size(2) && x.size(2) >= kNarrowestDeferred;
+  const auto has_converged = [&] { return drift < 2 * std::sqrt(rounding); };
+  at::Tensor deferred;
+  double growth = 1;
   for (int iteration = 0; iteration < kMostIterations; ++iteration) {
-    if (drift < 2 * std::sqrt(rounding)) { // The last step squares it.
+    if (has_converged()) { // The last step squares the drift.
       add_change(backend, x, {{-0.5, x, excess}});
       return true;
     }
@@ -49,13 +67,30 @@ bool iterate(Backend& backend, at::Tensor& x) {
     }
     // A larger α would send the largest singular value so near 0 that its direction is lost.
     const double alpha = std::min(1.68, std::sqrt(3 / (1 + least + (least * least))));
-    const double factor = alpha * scale;
+    const double factor = alpha * std::exchange(scale, 1);
     const double cubed = factor * factor * factor;
-    x = backend.product({{-cubed / 2, x, excess}}, Symmetry::None, {(3 * factor - cubed) / 2, x});
+    const at::Tensor step = backend.sum({{-cubed / 2, excess}}, (3 * factor - cubed) / 2);
     least = std::min(alpha * least * (3 - (alpha * alpha * least * least)),
                      alpha * (3 - (alpha * alpha))) /
             2;
-    scale = 1;
+    if (deferred.defined()) {
+      deferred = backend.product({{1, deferred, step}}, Symmetry::Hermitian);
+    } else {
+      deferred = step;
+    }
+    growth *= 1.5 * alpha;
+    if (is_tall && growth < kMostDeferredGrowth) {
+      excess = excess_after(backend, excess, step);
+      drift = backend.norm_bound(excess).value();
+      if (!has_converged()) {
+        continue;
+      }
+    }
+    const at::Tensor moved = backend.empty_like(x);
+    backend.multiply(moved, {}, {{1, x, deferred}});
+    x = moved;
+    deferred.reset();
+    growth = 1;
     excess = backend.gram_less_identity(x);
     drift = backend.norm_bound(excess).value();
   }

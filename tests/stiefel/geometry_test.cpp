@@ -92,6 +92,19 @@ INSTANTIATE_TEST_SUITE_P(Shapes, Geometry,
                            return c10::str(std::get<1>(info.param), shape.first, "x", shape.second);
                          });
 
+TEST(TallMatrices, TheirPolarFactorIsAsAccurateAsTheirConditionAllows) {
+  const at::Tensor left = std::get<0>(at::linalg_qr(at::randn({300, 70}, at::kDouble)));
+  const at::Tensor right = std::get<0>(at::linalg_qr(at::randn({70, 70}, at::kDouble)));
+  for (const int digits : {0, 1, 2, 4}) {
+    const at::Tensor matrix = (left * at::logspace(0, -digits, 70)).mm(right).to(at::kFloat);
+    for (const at::Tensor& laid_out : {matrix, matrix.t().contiguous().t()}) {
+      const at::Tensor nearest = nearest_orthonormal(laid_out);
+      EXPECT_THAT(nearest, IsOrthonormal(5e-7));
+      EXPECT_THAT(nearest.to(at::kDouble), IsNear(left.mm(right), 2e-7 * std::pow(10, digits)));
+    }
+  }
+}
+
 TEST(GeometryInput, BadInputIsRefused) {
   const at::Tensor x = random_point(6, 2);
   EXPECT_ERROR(geodesic(x, x.t()), "direction must be too");
