@@ -59,17 +59,23 @@ template <typename Work> void as_layer(size_t number, const Work& work) {
   }
 }
 
+torch::Tensor row_of_zeros(const AnyLayer& layer) {
+  const Dense encoder = layer->encoder();
+  return encoder->weight.new_zeros({1, encoder->inputs()});
+}
+
 // Tried on a row of zeros, so that no layer has changed when a later one refuses the options.
 void check_can_take(const AnyLayer& layer, const TrainOptions& options) {
-  const torch::Tensor row = layer->encoder()->weight.new_zeros({1, layer->encoder()->inputs()});
   const detail::TrustedValues only_a_trial;
   const OptimizerKind asked = options.optimizer().value_or(OptimizerKind::SGD);
   const bool needs_own_rate = options.optimizer() && asked != OptimizerKind::LBFGS && !options.lr();
-  detail::resolve({.optimizer = needs_own_rate ? layer->schedule(row).optimizer : asked}, options,
-                  1);
+  detail::resolve(
+      {.optimizer = needs_own_rate ? layer->schedule(row_of_zeros(layer)).optimizer : asked},
+      options, 1);
   if (asked != OptimizerKind::LBFGS) {
     return;
   }
+  const torch::Tensor row = row_of_zeros(layer);
   const SumOverPieces on_one_row = [&](const PieceFunction& of) {
     return of(row, row.new_ones({1})).detach();
   };

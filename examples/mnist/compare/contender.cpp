@@ -87,6 +87,9 @@ void Pretraining::train_first_layer() {
   const liestack::AnyLayer layer = new_layer(images.size(1));
   const Stopwatch watch;
   const auto keep_as = [&](int64_t iterations) {
+    if (stages_.contains(iterations)) {
+      return;
+    }
     const std::shared_ptr<torch::nn::Module> copy = layer.module().clone();
     const liestack::AnyLayer kept =
         contender_.method == kSae
