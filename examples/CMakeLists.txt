@@ -1,5 +1,5 @@
 # What the tests share with the program.
-add_library(mnist_data STATIC mnist/dataset.cpp mnist/finder.cpp mnist/idx.cpp)
+add_library(mnist_data STATIC mnist/dataset.cpp mnist/finder.cpp mnist/idx.cpp mnist/shifts.cpp)
 set_target_properties(mnist_data PROPERTIES UNITY_BUILD ON)
 target_include_directories(mnist_data PUBLIC mnist)
 target_link_libraries(mnist_data PRIVATE liestack::liestack liestack_fmt ZLIB::ZLIB)

@@ -11,7 +11,7 @@ set(model_tests
   nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_categorical_test.cpp nn/rbm_likelihood_test.cpp
   nn/rbm_test.cpp nn/rbm_theorems_test.cpp nn/stack_test.cpp nn/tag_module_test.cpp
   train/certificate_test.cpp train/defaults_test.cpp train/fine_tune_test.cpp train/full_batch_test.cpp train/pretrain_test.cpp
-  train/rows_test.cpp examples/idx_test.cpp)
+  train/rows_test.cpp examples/idx_test.cpp examples/shifts_test.cpp)
 if(TARGET liestack_gloo)
   list(APPEND model_tests train/distributed_test.cpp)
 endif()

@@ -216,6 +216,8 @@ class Parser {
                 "Use only this many labels, but pretrain on all images", between(1, INT32_MAX));
     add_setting("--dropout", &Settings::dropout, "Share of hidden units dropped", below(1));
     add_setting("--input-dropout", &Settings::input_dropout, "Share of pixels dropped", below(1));
+    add_setting("--shifted-share", &Settings::shifted_share,
+                "Share of images that each step moves by one pixel", below(1));
     add_setting("--margin", &Settings::margin,
                 "Distance from the boundary that each image is asked to keep", below(kRealLimit));
     add_setting("--radius", &Settings::radius,

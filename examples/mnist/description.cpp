@@ -50,6 +50,7 @@ RunDescription describe(const std::string& command, const Settings& s, const Dat
       .add("input_dropout", s.input_dropout)
       .add("label_smoothing", s.label_smoothing)
       .add("margin", s.margin)
+      .add("shifted_share", s.shifted_share > 0 ? std::optional(s.shifted_share) : std::nullopt)
       .add("radius", s.radius > 0 ? std::optional(s.radius) : std::nullopt)
       .add("radius_softness", s.radius > 0 ? std::optional(s.radius_softness) : std::nullopt)
       .add("labels", s.labels)

@@ -1,6 +1,7 @@
 #include "pipeline.h"
 
 #include "interrupt.h"
+#include "shifts.h"
 
 #include <liestack/nn/lie_autoencoder.h>
 #include <liestack/nn/rbm.h>
@@ -153,11 +154,14 @@ void fine_tune_stack(const liestack::Stack& stack, const Split& train, const Set
                                               .batch_size(settings.batch)
                                               .lr(settings.lr)
                                               .weight_decay(settings.weight_decay);
-  const auto options = with_loss(schedule, settings)
-                           .dropout(settings.dropout)
-                           .input_dropout(settings.input_dropout)
-                           .label_smoothing(settings.label_smoothing)
-                           .margin(settings.margin);
+  const auto options =
+      with_loss(schedule, settings)
+          .dropout(settings.dropout)
+          .input_dropout(settings.input_dropout)
+          .augment(settings.shifted_share > 0 ? random_shifts(train, settings.shifted_share)
+                                              : nullptr)
+          .label_smoothing(settings.label_smoothing)
+          .margin(settings.margin);
   const Split labelled = labelled_part(train, settings);
   throw_if_stopped(stack->kind() == liestack::StackKind::Autoencoder
                        ? liestack::fine_tune(stack, train.images, options)

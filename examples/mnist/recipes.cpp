@@ -47,14 +47,15 @@ Settings max_min_stack() {
 
 Settings certified() {
   Settings settings;
-  settings.layers = {256, 256, 256, 256};
+  settings.layers = std::vector<int64_t>(8, 384);
   settings.activation = "maxmin";
   settings.pretrain_epochs = 1;
-  settings.epochs = 100;
+  settings.epochs = 80;
   settings.batch = 500;
-  settings.lr = 2e-2;
+  settings.lr = 3e-3;
   settings.input_dropout = 0.05;
-  settings.radius = 1.5;
+  settings.shifted_share = 0.4;
+  settings.radius = 1.3;
   settings.radius_softness = 1.0 / 15;
   return settings;
 }

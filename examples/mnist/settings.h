@@ -31,6 +31,7 @@ struct Settings {
   double dropout = 0;
   double input_dropout = 0;
   double label_smoothing = 0;
+  double shifted_share = 0;
   double margin = 0;
 
   /// If it is not 0, no layer has a gain, and training aims for this certified radius.

@@ -24,6 +24,12 @@ void LieAutoencoderImpl::reset() {
   detail::check_widths(name(), options.inputs(), options.hidden());
   weight =
       register_parameter("weight", detail::random_orthonormal(options.hidden(), options.inputs()));
+  // Pretraining cannot improve a square weight, and random ones scramble a deep stack without
+  // gains.
+  if (options.hidden() == options.inputs() && options.activation() == Activation::MaxMin &&
+      !options.gain()) {
+    weight.detach().copy_(torch::eye(options.inputs()));
+  }
   centre = register_buffer("centre", torch::zeros({options.inputs()}));
   gain = register_buffer("gain", torch::ones({options.hidden()}));
   input_scaling = register_buffer("input_scaling", detail::identity_scaling(options.inputs()));

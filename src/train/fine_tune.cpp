@@ -47,6 +47,8 @@ void check_options(const Stack& stack, const FineTuneOptions& options) {
   TORCH_CHECK(options.train().optimizer() != OptimizerKind::LBFGS ||
                   options.dropout() + options.input_dropout() + options.margin() == 0,
               "L-BFGS needs one fixed objective, so dropout, input_dropout and margin must be 0");
+  TORCH_CHECK(options.train().optimizer() != OptimizerKind::LBFGS || !options.augment(),
+              "L-BFGS needs one fixed objective, so augment must be unset");
   TORCH_CHECK(stack->kind() != StackKind::Regressor ||
                   options.label_smoothing() + options.margin() == 0,
               "label_smoothing and margin are for classifiers: leave them at 0 for a regressor");
@@ -89,7 +91,8 @@ class Backpropagation {
       : stack_(stack), options_(options), only_head_(only_head),
         layers_(std::span(stack->layers()).last(only_head ? 1 : stack->layers().size())),
         margin_(only_head || stack->kind() != StackKind::Classifier ? 0 : options.margin()),
-        source_(inputs), inputs_(Rows::for_layer(inputs, stack->layers().front())),
+        augment_(only_head ? nullptr : options.augment()), source_(inputs),
+        inputs_(Rows::for_layer(inputs, stack->layers().front())),
         budget_(detail::memory_budget(options.train(), inputs_.options().device(), inputs_.size())),
         rows_(inputs_ = inputs_.on_device(budget_)),
         supervision_(stack, inputs_, without_idle_labels(stack, targets, options)) {
@@ -117,7 +120,7 @@ class Backpropagation {
       rows_ = inputs_.mapped(encode, layers_.back()->inputs()).kept(budget_, all);
     }
 
-    detail::StackLoss objective{stack_, options_, layers_, rows_, supervision_, margin_};
+    detail::StackLoss objective{stack_, options_, layers_, rows_, supervision_, margin_, augment_};
     const detail::PieceLoss loss = objective.in_pieces();
     const bool is_conditioned = has_default_rate() && !fit.began_in_version1();
     const auto by_width = is_conditioned ? std::optional(detail::narrowness(stack_)) : std::nullopt;
@@ -170,7 +173,7 @@ class Backpropagation {
 
   [[nodiscard]] bool wants_jitter(int64_t rows) const {
     return has_few_rows(rows) && stack_->kind() != StackKind::Autoencoder &&
-           layers_.front()->categories == 0 &&
+           layers_.front()->categories == 0 && !augment_ &&
            options_.input_dropout() + margin_ + options_.radius() == 0;
   }
 
@@ -190,6 +193,7 @@ class Backpropagation {
         .add("input_dropout", options_.input_dropout())
         .add("label_smoothing", options_.label_smoothing())
         .add("margin", margin_)
+        .add("augment", augment_ ? std::optional(true) : std::nullopt)
         .add("head_decay", if_used(options_.head_decay()))
         .add("radius", if_used(options_.radius()))
         .add("radius_softness",
@@ -240,6 +244,7 @@ class Backpropagation {
   bool only_head_;
   std::span<const Dense> layers_;
   double margin_;
+  Augment augment_;
   torch::Tensor source_;
   Rows inputs_;
   int64_t budget_;

@@ -11,6 +11,17 @@
 namespace liestack::detail {
 namespace {
 
+at::Tensor augmented(const Augment& augment, const at::Tensor& rows, const Noise& noise) {
+  if (!augment) {
+    return rows;
+  }
+  // A copy, since an autoencoder's targets are these very rows.
+  const at::Tensor changed = augment(rows.clone(), noise.fork(-2));
+  TORCH_CHECK(changed.sizes() == rows.sizes(), "augment must return the shape that it is given, ",
+              rows.sizes(), ", got ", changed.sizes());
+  return changed.to(rows.options());
+}
+
 // The last layer's pre-activation, with dropout if there is `noise`.
 at::Tensor output_for(const StackLoss& loss, at::Tensor x, const Noise* noise = nullptr) {
   for (int64_t i = 0; const Dense& layer : loss.layers) {
@@ -55,8 +66,9 @@ template <typename OfEachRow> PieceLoss weighted_mean(const StackLoss& loss, OfE
 } // namespace
 
 at::Tensor StackLoss::of_batch(const at::Tensor& indices, const Noise& noise) const {
-  const at::Tensor x = rows.batch(indices).detach().requires_grad_(margin > 0);
-  const at::Tensor targets = supervision.targets(indices, x);
+  const at::Tensor given = rows.batch(indices);
+  const at::Tensor targets = supervision.targets(indices, given);
+  const at::Tensor x = augmented(augment, given, noise).detach().requires_grad_(margin > 0);
   const at::Tensor output = output_for(*this, x, &noise);
   const at::Tensor shifted = margin > 0 ? with_margin(output, x, targets, margin) : output;
   return loss_of_each_row(*this, shifted, targets).mean();

@@ -17,14 +17,17 @@ struct StackLoss {
   std::span<const Dense> layers;
   const Rows& rows;
   const Supervision& supervision;
+
+  /// These options, where they apply.
   double margin;
+  Augment augment;
 
   /// Optional: the spread of the noise on each input.
   at::Tensor jitter = {};
 
   [[nodiscard]] at::Tensor of_batch(const at::Tensor& indices, const Noise& noise) const;
 
-  /// The same without noise or a margin.
+  /// The same without noise, augmentation or a margin.
   [[nodiscard]] PieceLoss in_pieces() const;
 
   /// What pilot runs are judged by.

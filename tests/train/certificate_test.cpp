@@ -79,6 +79,12 @@ TEST_F(Certificate, NoSearchChangesAClassInsideTheRadiusButOneDoesSoonOutside) {
   }
 }
 
+TEST(MaxMin, ASquareLayerWithoutAGainStartsAsTheIdentity) {
+  const at::Tensor weight = max_min_layer(6, 6)->encoder()->weight;
+  EXPECT_THAT(weight, IsBitEqual(at::eye(6)));
+  EXPECT_TRUE(is_tagged_orthonormal(weight));
+}
+
 TEST_F(Certificate, ForALinearClassifierItIsTheDistanceToTheNearestBoundary) {
   const at::Tensor weight = at::randn({2, 5}, at::kDouble);
   const at::Tensor x = at::randn({20, 5}, at::kDouble);
@@ -116,6 +122,7 @@ TEST_F(Certificate, AStackWithoutABoundIsRefused) {
                "layer 1 is not orthonormal");
   const Stack with_gain = make_classifier({max_min_layer(2, 4), LieAutoencoder(4, 4)}, 3);
   EXPECT_ERROR(certified_radius(with_gain, rings), "layer 2 has a gain");
+  EXPECT_THROW(certified_radius(with_gain, rings), NotCertifiableError);
   EXPECT_ERROR(fine_tune(with_gain, rings, labels, FineTuneOptions().radius(1)),
                "layer 2 has a gain");
   EXPECT_ERROR(certified_radius(make_encoder({max_min_layer(2, 4)}), rings), "needs a classifier");

@@ -1,5 +1,7 @@
 #include "support/fixtures.h"
 
+#include <set>
+
 namespace {
 
 class FineTune : public testing::Test {
@@ -81,6 +83,36 @@ TEST_F(FineTune, AMarginCostsALinearClassifierWhatTheWorstMoveWould) {
   loss.backward();
   EXPECT_NEAR(history.epochs[0].loss, loss.item<double>(), 1e-5);
   EXPECT_THAT(stack->layers()[0]->weight, IsNear(weight - weight.grad(), 1e-5));
+}
+
+TEST_F(FineTune, AugmentChangesTheInputsOfTrainingButNotItsTargets) {
+  Stack stack = make_autoencoder({SparseAutoencoder(20, 4)});
+  const at::Tensor expected = 20 * at::binary_cross_entropy(stack(data.inputs / 2), data.inputs);
+  const auto halve = [](const at::Tensor& rows, const Noise&) { return rows.div_(2); };
+  const auto one_step = TrainOptions().epochs(1).batch_size(300).lr(0.01);
+  const History history = fine_tune(stack, data.inputs, FineTuneOptions(one_step).augment(halve));
+  EXPECT_NEAR(history.epochs[0].loss, expected.item<double>(), 1e-4);
+}
+
+TEST_F(FineTune, AugmentDrawsAnewInEachStepAndAlikeInEachRun) {
+  std::vector<double> draws;
+  const auto options =
+      FineTuneOptions(brief.epochs(1)).augment([&](const at::Tensor& rows, const Noise& noise) {
+        const at::Tensor change = noise.normal_like(rows);
+        draws.push_back(change[0][0].item<double>());
+        return rows + change;
+      });
+  const Stack stack = tuned(options);
+  EXPECT_EQ(std::set(draws.begin(), draws.end()).size(), 10);
+  expect_same_tensors(*tuned(options), *stack);
+  train_head(stack, data.inputs, data.labels, options);
+  EXPECT_EQ(draws.size(), 20);
+  EXPECT_ERROR(
+      tuned(FineTuneOptions(options).train(TrainOptions().optimizer(OptimizerKind::LBFGS))),
+      "augment must be unset");
+  EXPECT_ERROR(tuned(FineTuneOptions().augment(
+                   [](const at::Tensor& rows, const Noise&) { return rows.t(); })),
+               "augment must return the shape");
 }
 
 TEST_F(FineTune, ValidationRowsAreNeverTrainedOn) {

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <liestack/nn/noise.h>
 #include <liestack/nn/stack.h>
 #include <liestack/train/options.h>
 
 namespace liestack {
+
+/// Returns `rows` with random changes that should not alter their targets, such as shifts of an
+/// image. If it draws them from `noise`, the run repeats and resumes exactly.
+using Augment = std::function<torch::Tensor(const torch::Tensor& rows, const Noise& noise)>;
 
 /// Options for `fine_tune` and `train_head`.
 struct FineTuneOptions {
@@ -18,6 +23,9 @@ struct FineTuneOptions {
 
   /// The same for the inputs.
   TORCH_ARG(double, input_dropout) = 0;
+
+  /// Applied to each batch of training, as `[rows, inputs]` in the inputs' own units.
+  TORCH_ARG(Augment, augment);
 
   /// The share of each label's probability that is spread over all classes.
   TORCH_ARG(double, label_smoothing) = 0;
@@ -59,7 +67,7 @@ History fine_tune(const Stack& stack, const torch::Tensor& inputs,
                   const FineTuneOptions& options = {});
 
 /// Trains only the head of a classifier or a regressor, on the fixed codes.
-/// `input_dropout` and `margin`, which concern the inputs, do not apply.
+/// `augment`, `input_dropout` and `margin`, which concern the inputs, do not apply.
 History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
                    const FineTuneOptions& options = {});
 
