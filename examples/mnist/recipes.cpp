@@ -61,6 +61,18 @@ Settings certified() {
 }
 
 Settings best_lie() {
+  Settings settings = max_min_stack();
+  settings.layers = {600, 300};
+  settings.epochs = 90;
+  settings.lr = 6e-3;
+  settings.batch = 1000;
+  settings.dropout = 0.05;
+  settings.margin = 0.9;
+  return settings;
+}
+
+// A checkpoint of format version 1 resumes only under the settings that it began with.
+Settings best_lie_in_version1() {
   Settings settings = method_defaults(kLie);
   settings.layers = {400, 400};
   settings.activation = "relu";
@@ -89,8 +101,9 @@ Settings best_rbm(bool few_labels) {
 Settings train_defaults(const Choice& choice) {
   const Method method = choice.method.value_or(kLie);
   const bool keeps_sigmoid = choice.paper || choice.began_in_version1;
-  Settings settings = choice.recipe == "certified"  ? certified()
-                      : choice.recipe == "best-lie" ? best_lie()
+  Settings settings = choice.recipe == "certified" ? certified()
+                      : choice.recipe == "best-lie"
+                          ? (choice.began_in_version1 ? best_lie_in_version1() : best_lie())
                       : choice.recipe == "best-rbm" ? best_rbm(choice.labels > 0)
                       : method.layers == LayerKind::Lie && !keeps_sigmoid ? max_min_stack()
                                                                           : method_defaults(method);
