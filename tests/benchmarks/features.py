@@ -1,6 +1,8 @@
 """Each public feature through each interface, beside what a user would take instead.
 
-Usage: features.py BIN_FOLDER MNIST_FOLDER [PART_OF_A_NAME]
+Usage: features.py BIN_FOLDER MNIST_FOLDER [GROUP ...]
+
+A group is a function in GROUPS, or command_line.
 """
 
 import importlib.util
@@ -16,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import by_hand
 import liestack
 import numpy as np
 import peers
@@ -76,13 +79,19 @@ def stepping(weight, optimizer):
 
 def geometry(size):
     matrix = torch.randn(size.outputs, size.inputs)
-
-    def by_svd():
-        u, _, vh = torch.linalg.svd(matrix.T, full_matrices=False)
-        return u @ vh
-
-    yield "nearest_orthonormal", lambda: liestack.nearest_orthonormal(matrix), {"SVD": by_svd}
+    yield (
+        "nearest_orthonormal",
+        lambda: liestack.nearest_orthonormal(matrix),
+        {"SVD": lambda: by_hand.polar_factor(matrix.T)},
+    )
     start = liestack.nearest_orthonormal(matrix)
+    velocity = liestack.project_tangent(start, torch.randn_like(start))
+    velocity /= torch.linalg.matrix_norm(velocity, 2)
+    yield (
+        "geodesic",
+        lambda: liestack.geodesic(start, velocity),
+        {"QR and matrix_exp": lambda: by_hand.geodesic(start.T, velocity.T)},
+    )
 
     def sgd(make):
         weight, optimizer = make(start, 0.03, 0)
@@ -96,6 +105,15 @@ def geometry(size):
     yield "StiefelSGD", sgd(liestack_peer), {name: sgd(make) for name, make in others.items()}
     others = installed({"geoopt": by_geoopt, "POGO": by_pogo})
     yield "StiefelAdam", adam(by_liestack), {name: adam(make) for name, make in others.items()}
+    for name, lr in [("RMSprop", 1e-4), ("Adagrad", 1e-3)]:
+        ours, theirs = start.clone(), start.clone().T
+        liestack.make_orthonormal(ours)
+        with_qr = by_hand.with_qr(getattr(torch.optim, name), theirs, lr)
+        yield (
+            f"Stiefel{name}",
+            stepping(ours, getattr(liestack, f"Stiefel{name}")([ours], lr)),
+            {f"torch's {name}, then QR": stepping(theirs, with_qr)},
+        )
 
 
 def methods(ours, theirs, names, *data):
@@ -110,10 +128,23 @@ def methods(ours, theirs, names, *data):
 
 def layers(size):
     X, _ = size.table()
-    rbms = (kind(size.hidden, batch_size=50, n_iter=2) for kind in (RBM, BernoulliRBM))
-    yield from methods(*rbms, ["fit", "transform", "gibbs", "score_samples"], X)
+    ours, theirs = (kind(size.hidden, batch_size=50, n_iter=2) for kind in (RBM, BernoulliRBM))
+    yield from methods(ours, theirs, ["fit", "transform", "gibbs", "score_samples"], X)
+    yield (
+        "RBM.log_likelihood",
+        lambda: ours.log_likelihood(X, steps=1000),
+        {"A PyTorch script": lambda: by_hand.log_likelihood(theirs, X, 1000)},
+    )
     reducers = (kind(size.columns // 3) for kind in (LieAutoencoder, PCA))
     yield from methods(*reducers, ["fit", "transform"], X)
+
+
+def orthonormal_networks(size, X, y):
+    schedule = SCHEDULE["epochs"], SCHEDULE["batch_size"]
+    return {
+        name: partial(by_hand.fit_orthonormal_classifier, make, size.widths(), X, y, *schedule)
+        for name, make in installed({"geoopt": by_geoopt, "POGO": by_pogo}).items()
+    }
 
 
 def stacks(size):
@@ -123,10 +154,21 @@ def stacks(size):
         MLPClassifier(size.widths(), max_iter=5),
     )
     yield from methods(ours, theirs, ["fit", "predict"], X, y)
+    yield "StackClassifier.fit", lambda: ours.fit(X, y), orthonormal_networks(size, X, y)
+    network = torch.nn.Sequential(
+        *(torch.nn.Linear(size.columns, size.hidden), torch.nn.Sigmoid()),
+        *(torch.nn.Linear(*size.widths()), torch.nn.Sigmoid()),
+        torch.nn.Linear(size.widths()[1], 7),
+    )
     yield (
-        "pickle and unpickle",
+        "export of a stack",
+        lambda: ours.export_torchscript("stack.pt"),
+        {"torch.jit.script": lambda: torch.jit.script(network).save("network.pt")},
+    )
+    yield (
+        "save and load a stack",
         lambda: pickle.loads(pickle.dumps(ours)),
-        {"MLPClassifier": lambda: pickle.loads(pickle.dumps(theirs))},
+        {"A pickle of MLPClassifier": lambda: pickle.loads(pickle.dumps(theirs))},
     )
     yield from methods(
         StackRegressor(size.widths(), **SCHEDULE),
@@ -153,6 +195,8 @@ def sparse_tables(size):
     pair = StackClassifier(size.widths(), **SCHEDULE), MLPClassifier(size.widths(), max_iter=5)
     for name, *calls in methods(*pair, ["fit", "predict"], X, y):
         yield f"{name}, sparse", *calls
+    others = orthonormal_networks(size, X.toarray(), y)
+    yield "StackClassifier.fit, sparse", lambda: pair[0].fit(X, y), others
 
 
 def export(size):
@@ -162,6 +206,9 @@ def export(size):
         None,
         {"torch.jit.trace": lambda: torch.jit.trace(gru, example).save("gru.pt")},
     )
+
+
+GROUPS = [geometry, layers, stacks, sparse_tables, defaults, export]
 
 
 def median_times(calls):
@@ -193,49 +240,48 @@ def row(name, size, cpp, other, alternatives):
 
 def command_line(programs, mnist):
     script = [sys.executable, Path(__file__).with_name("plain_pytorch.py"), mnist]
-    train = [
-        programs / "mnist",
-        "train",
-        "--data",
-        mnist,
-        "--out",
-        "out",
-        "--overwrite",
-        "--epochs",
-        "3",
-    ]
+
+    def command(line):
+        out = [] if line.startswith("evaluate") else ["--out", line.split()[0], "--overwrite"]
+        return f"mnist {line}", lambda: run(
+            programs / "mnist", *line.split(), "--data", mnist, *out
+        )
+
     for method in ["plain", "lie"]:
         yield (
-            f"mnist train --method {method} --epochs 3",
-            lambda method=method: run(*train, "--method", method),
-            {"A PyTorch script": lambda: run(*script)},
+            *command(f"train --method {method} --epochs 3"),
+            {"A PyTorch script": partial(run, *script)},
         )
-    yield (
-        "mnist evaluate",
-        lambda: run(programs / "mnist", "evaluate", "--data", mnist, "--model", "out/model.pt"),
-        {"A PyTorch script": lambda: run(*script, "out/model.pt")},
-    )
+    model = "train/model.pt"
+    yield *command(f"evaluate --model {model}"), {"A PyTorch script": partial(run, *script, model)}
+    for line in [
+        "certify --model train/stack.pt",
+        "autoencode --pretrain-epochs 1 --epochs 1",
+        "sample --epochs 1 --ais-steps 1000",
+    ]:
+        yield *command(line), {}
 
 
-def measure(programs, mnist, wanted=""):
+def measure(programs, mnist, wanted):
     """Lines of the table."""
-    output = run(
-        programs / "benchmarks", f"--benchmark_filter=feature/.*{wanted}", "--benchmark_format=json"
-    )
+    output = run(programs / "benchmarks", "--benchmark_filter=feature/", "--benchmark_format=json")
     cpp = {
         tuple(each["name"].split("/")[1:3]): each["real_time"] / 1000
-        for each in json.loads(output or '{"benchmarks": []}')["benchmarks"]
+        for each in json.loads(output)["benchmarks"]
     }
     yield "| Feature | Input | C++ | Python or shell | Alternative | Which | Speed-up |"
     yield "|---|---|--:|--:|--:|---|--:|"
-    for group in [geometry, layers, stacks, sparse_tables, defaults, export]:
-        for label, size in SIZES.items():
-            for name, ours, alternatives in group(size):
-                if wanted in name:
-                    yield row(name, label, cpp.get((name, label)), ours, alternatives)
-    for name, ours, alternatives in command_line(programs, mnist):
-        if wanted in name:
-            yield row(name, "MNIST", None, ours, alternatives)
+    for group in [*GROUPS, command_line]:
+        if wanted and group.__name__ not in wanted:
+            continue
+        inputs = (
+            {"MNIST": (programs, mnist)}
+            if group is command_line
+            else {label: (size,) for label, size in SIZES.items()}
+        )
+        for label, arguments in inputs.items():
+            for name, ours, alternatives in group(*arguments):
+                yield row(name, label, cpp.get((name, label)), ours, alternatives)
 
 
 def main():
@@ -244,7 +290,7 @@ def main():
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         os.chdir(folder)
-        for line in measure(programs, mnist, *sys.argv[3:]):
+        for line in measure(programs, mnist, sys.argv[3:]):
             print(line, flush=True)
 
 
