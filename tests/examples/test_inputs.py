@@ -108,7 +108,7 @@ def test_numbers_are_decimal(data, tmp_path, options, settings):
         ("train --k 1", "--k has no effect with --method lie"),
         ("train --weight-decay 0.1", "--weight-decay has no effect"),
         ("train --method sae --activation sigmoid", "--activation has no effect"),
-        ("train --recipe best-lie --method sae", "the recipe has relu"),
+        ("train --recipe best-lie --method sae", "the recipe has maxmin"),
         ("autoencode --method lie --layers 5 --activation tanh", "--activation has no effect"),
     ],
 )
