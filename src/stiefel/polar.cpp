@@ -38,59 +38,72 @@ double likely_least_singular_value(int64_t m, int64_t n) {
 }
 
 // Newton–Schulz steps X ← αX (3I − α²XᴴX) / 2, where α sends the two ends of the singular values'
-// range [least, 1] to one place. A wrong `least` only costs steps. It returns whether they
-// converged.
+// range [least, 1] to one place. A wrong `least` only costs steps.
+class StepPlan {
+ public:
+  // `scale` brings the singular values to at most 1, and is applied with the first step.
+  StepPlan(double scale, double least) : scale_(scale), least_(scale * least) {}
+
+  // The matrix to multiply X by, where `drift` bounds the norm of `excess` = XᴴX − I.
+  at::Tensor next(Backend& backend, const at::Tensor& excess, double drift) {
+    if (drift < 1) {
+      least_ = std::max(least_, scale_ * std::sqrt(1 - drift));
+    } else if (least_ > 0.99) {
+      least_ = 0.1; // The guess was too high.
+    }
+    // A larger α would send the largest singular value so near 0 that its direction is lost.
+    alpha_ = std::min(1.68, std::sqrt(3 / (1 + least_ + (least_ * least_))));
+    least_ = std::min(after_step(least_), after_step(1));
+    const double factor = alpha_ * std::exchange(scale_, 1);
+    const double cubed = factor * factor * factor;
+    return backend.sum({{-cubed / 2, excess}}, (3 * factor - cubed) / 2);
+  }
+
+  // What the last step multiplied the smallest singular values by.
+  [[nodiscard]] double growth() const { return 1.5 * alpha_; }
+
+ private:
+  [[nodiscard]] double after_step(double value) const {
+    return alpha_ * value * (3 - (alpha_ * alpha_ * value * value)) / 2;
+  }
+
+  double scale_;
+  double least_;
+  double alpha_ = 1;
+};
+
+// Returns whether the steps converged.
 bool iterate(Backend& backend, at::Tensor& x) {
-  const double rounding = epsilon(x.scalar_type());
   at::Tensor excess = backend.gram_less_identity(x);
   double drift = backend.norm_bound(excess).value();
-  // The scale is applied with the next step.
-  double scale = 1 / std::sqrt(1 + drift);
+  double bound = drift;
   if (drift > 1) { // The square's bound is tighter by more than a step's worth.
     const at::Tensor square = backend.product({{1, excess, excess}}, Symmetry::Hermitian);
-    scale = 1 / std::sqrt(1 + std::sqrt(backend.norm_bound(square).value()));
+    bound = std::sqrt(backend.norm_bound(square).value());
   }
-  double least = scale * likely_least_singular_value(x.size(1), x.size(2));
+  StepPlan plan(1 / std::sqrt(1 + bound), likely_least_singular_value(x.size(1), x.size(2)));
   const bool is_tall = x.size(1) >= 2 * x.size(2) && x.size(2) >= kNarrowestDeferred;
-  const auto has_converged = [&] { return drift < 2 * std::sqrt(rounding); };
-  at::Tensor deferred;
-  double growth = 1;
-  for (int iteration = 0; iteration < kMostIterations; ++iteration) {
+  const auto has_converged = [&] { return drift < 2 * std::sqrt(epsilon(x.scalar_type())); };
+  for (int steps = 0; steps < kMostIterations; ++steps) {
     if (has_converged()) { // The last step squares the drift.
       add_change(backend, x, {{-0.5, x, excess}});
       return true;
     }
-    if (drift < 1) {
-      least = std::max(least, scale * std::sqrt(1 - drift));
-    } else if (least > 0.99) {
-      least = 0.1; // The guess was too high.
-    }
-    // A larger α would send the largest singular value so near 0 that its direction is lost.
-    const double alpha = std::min(1.68, std::sqrt(3 / (1 + least + (least * least))));
-    const double factor = alpha * std::exchange(scale, 1);
-    const double cubed = factor * factor * factor;
-    const at::Tensor step = backend.sum({{-cubed / 2, excess}}, (3 * factor - cubed) / 2);
-    least = std::min(alpha * least * (3 - (alpha * alpha * least * least)),
-                     alpha * (3 - (alpha * alpha))) /
-            2;
-    if (deferred.defined()) {
-      deferred = backend.product({{1, deferred, step}}, Symmetry::Hermitian);
-    } else {
-      deferred = step;
-    }
-    growth *= 1.5 * alpha;
-    if (is_tall && growth < kMostDeferredGrowth) {
+    at::Tensor step = plan.next(backend, excess, drift);
+    at::Tensor deferred = step;
+    for (double growth = plan.growth(); is_tall && growth < kMostDeferredGrowth; ++steps) {
       excess = excess_after(backend, excess, step);
       drift = backend.norm_bound(excess).value();
-      if (!has_converged()) {
-        continue;
+      if (has_converged()) {
+        break;
       }
+      step = plan.next(backend, excess, drift);
+      deferred = backend.product({{1, deferred, step}}, Symmetry::Hermitian);
+      growth *= plan.growth();
     }
     const at::Tensor moved = backend.empty_like(x);
     backend.multiply(moved, {}, {{1, x, deferred}});
     x = moved;
-    deferred.reset();
-    growth = 1;
     excess = backend.gram_less_identity(x);
     drift = backend.norm_bound(excess).value();
   }
