@@ -22,14 +22,15 @@ LieAutoencoderImpl::LieAutoencoderImpl(const LieAutoencoderOptions& options)
 
 void LieAutoencoderImpl::reset() {
   detail::check_widths(name(), options.inputs(), options.hidden());
-  weight =
-      register_parameter("weight", detail::random_orthonormal(options.hidden(), options.inputs()));
   // Pretraining cannot improve a square weight, and random ones scramble a deep stack without
   // gains.
-  if (options.hidden() == options.inputs() && options.activation() == Activation::MaxMin &&
-      !options.gain()) {
-    weight.detach().copy_(torch::eye(options.inputs()));
-  }
+  const bool starts_as_identity = options.hidden() == options.inputs() &&
+                                  options.activation() == Activation::MaxMin && !options.gain();
+  // Drawn in either case, so that the choice leaves later layers' starts alone.
+  const torch::Tensor drawn = torch::randn({options.hidden(), options.inputs()});
+  weight = register_parameter("weight", starts_as_identity ? torch::eye(options.inputs())
+                                                           : nearest_orthonormal(drawn));
+  make_orthonormal(weight);
   centre = register_buffer("centre", torch::zeros({options.inputs()}));
   gain = register_buffer("gain", torch::ones({options.hidden()}));
   input_scaling = register_buffer("input_scaling", detail::identity_scaling(options.inputs()));

@@ -97,7 +97,7 @@ void Pretraining::train_first_layer() {
                   std::static_pointer_cast<liestack::SparseAutoencoderImpl>(copy)))
             : liestack::LieAutoencoder(
                   std::static_pointer_cast<liestack::LieAutoencoderImpl>(copy));
-    stages_.try_emplace(iterations, Pretrained{{kept}, watch.seconds()});
+    stages_.emplace(iterations, Pretrained{{kept}, watch.seconds()});
   };
   liestack::pretrain({layer}, images, schedule.on_progress([&](const liestack::Progress& progress) {
     if (std::ranges::binary_search(study_.iterations, progress.epoch)) {

@@ -38,7 +38,8 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>,
       : LieAutoencoderImpl(LieAutoencoderOptions(inputs, hidden)) {}
   explicit LieAutoencoderImpl(const LieAutoencoderOptions& options);
 
-  /// Draws a uniformly random orthonormal weight, and tags it.
+  /// Draws a uniformly random orthonormal weight, and tags it. A square MaxMin layer with no gain
+  /// starts as the identity instead.
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
