@@ -144,6 +144,9 @@ class Backpropagation {
         const torch::Tensor x = inputs_.batch(indices);
         objective.jitter = detail::jitter_for(layers_.front(), x, supervision_.targets(indices, x),
                                               split.first.size());
+        if (stack_->kind() == StackKind::Classifier && options_.dropout() == 0) {
+          objective.least_dropout = detail::dropout_for(split.first.size());
+        }
       }
     }
     if (split.second.size() > 0) {

@@ -68,4 +68,9 @@ at::Tensor jitter_for(const Dense& first, const at::Tensor& sample, const at::Te
   return spreads.mul(share * usual).to(features.options());
 }
 
+double dropout_for(int64_t rows) {
+  constexpr double kLargest = 0.15;
+  return std::min(kLargest, 3 / std::sqrt(static_cast<double>(rows)));
+}
+
 } // namespace liestack::detail

@@ -9,4 +9,7 @@ namespace liestack::detail {
 at::Tensor jitter_for(const Dense& first, const at::Tensor& sample, const at::Tensor& targets,
                       int64_t rows);
 
+/// The share of its hidden units that a classifier with this many `rows` should drop.
+double dropout_for(int64_t rows);
+
 } // namespace liestack::detail

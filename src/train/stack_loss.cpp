@@ -22,11 +22,17 @@ at::Tensor augmented(const Augment& augment, const at::Tensor& rows, const Noise
   return changed.to(rows.options());
 }
 
+double dropout_before(const Dense& layer, const StackLoss& loss) {
+  constexpr int64_t kNarrowestWithSpareUnits = 32;
+  return std::max(loss.options.dropout(),
+                  layer->inputs() >= kNarrowestWithSpareUnits ? loss.least_dropout : 0);
+}
+
 // The last layer's pre-activation, with dropout if there is `noise`.
 at::Tensor output_for(const StackLoss& loss, at::Tensor x, const Noise* noise = nullptr) {
   for (int64_t i = 0; const Dense& layer : loss.layers) {
     const bool first = layer.get() == loss.stack->layers().front().get();
-    const double rate = first ? loss.options.input_dropout() : loss.options.dropout();
+    const double rate = first ? loss.options.input_dropout() : dropout_before(layer, loss);
     x = features_of(*layer, x);
     if (noise != nullptr && first && loss.jitter.defined()) {
       x = x.addcmul(noise->fork(-1).normal_like(x), loss.jitter);

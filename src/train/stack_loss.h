@@ -20,10 +20,13 @@ struct StackLoss {
 
   /// These options, where they apply.
   double margin;
-  Augment augment;
+  const Augment& augment;
 
   /// Optional: the spread of the noise on each input.
   at::Tensor jitter = {};
+
+  /// The dropout of wide hidden layers, where it is more than that of `options`.
+  double least_dropout = 0;
 
   [[nodiscard]] at::Tensor of_batch(const at::Tensor& indices, const Noise& noise) const;
 

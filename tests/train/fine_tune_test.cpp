@@ -51,6 +51,20 @@ TEST_F(FineTune, TheSeedDecidesTheRunAndEveryOptionChangesIt) {
   }
 }
 
+TEST_F(FineTune, OnFewRowsAClassifierDropsUnitsOfWideLayersOnly) {
+  const FineTuneOptions unset(TrainOptions().max_steps(10));
+  layers = {LieAutoencoder(20, 32)};
+  expect_same_tensors(*tuned(unset), *tuned(FineTuneOptions(unset).dropout(0.15)));
+
+  constexpr double kNextToNone = 1e-12;
+  const auto first_weight = [&](double dropout) {
+    return tuned(FineTuneOptions(unset).dropout(dropout))->layers()[0]->weight;
+  };
+  EXPECT_THAT(first_weight(0), testing::Not(IsNear(first_weight(kNextToNone), 1e-4)));
+  layers = {LieAutoencoder(20, 31)};
+  EXPECT_THAT(first_weight(0), IsNear(first_weight(kNextToNone), 1e-6));
+}
+
 TEST_F(FineTune, EqualsAHandWrittenLoopWithLinearDecay) {
   const Stack stack = make_autoencoder({SparseAutoencoder(20, 4)});
   Stack twin(std::dynamic_pointer_cast<StackImpl>(stack->clone()));

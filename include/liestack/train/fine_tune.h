@@ -18,7 +18,8 @@ struct FineTuneOptions {
   /// layer with a gain, the gain and the bias take five times the rate.
   TORCH_ARG(TrainOptions, train);
 
-  /// The share of hidden units dropped in each step.
+  /// The share of hidden units dropped in each step. At 0, a classifier with few rows still drops
+  /// some, unless `train` sets the epochs or the rate.
   TORCH_ARG(double, dropout) = 0;
 
   /// The same for the inputs.
