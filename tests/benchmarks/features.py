@@ -74,23 +74,30 @@ def stepping(weight, optimizer):
     return step
 
 
+def agreeing(name, ours, alternatives, tolerance=1e-5):
+    """For formulas written by hand, whose time means nothing if their result is wrong."""
+    for theirs in alternatives.values():
+        np.testing.assert_allclose(theirs(), ours(), rtol=0, atol=tolerance)
+    return name, ours, alternatives
+
+
 # Each of these yields a feature's name, our call, and the alternatives by their names.
 
 
 def geometry(size):
     matrix = torch.randn(size.outputs, size.inputs)
-    yield (
+    yield agreeing(
         "nearest_orthonormal",
         lambda: liestack.nearest_orthonormal(matrix),
-        {"SVD": lambda: by_hand.polar_factor(matrix.T)},
+        {"SVD": lambda: by_hand.polar_factor(matrix.T).T},
     )
     start = liestack.nearest_orthonormal(matrix)
     velocity = liestack.project_tangent(start, torch.randn_like(start))
     velocity /= torch.linalg.matrix_norm(velocity, 2)
-    yield (
+    yield agreeing(
         "geodesic",
         lambda: liestack.geodesic(start, velocity),
-        {"QR and matrix_exp": lambda: by_hand.geodesic(start.T, velocity.T)},
+        {"QR and matrix_exp": lambda: by_hand.geodesic(start.T, velocity.T).T},
     )
 
     def sgd(make):
@@ -130,10 +137,11 @@ def layers(size):
     X, _ = size.table()
     ours, theirs = (kind(size.hidden, batch_size=50, n_iter=2) for kind in (RBM, BernoulliRBM))
     yield from methods(ours, theirs, ["fit", "transform", "gibbs", "score_samples"], X)
-    yield (
+    yield agreeing(
         "RBM.log_likelihood",
         lambda: ours.log_likelihood(X, steps=1000),
-        {"A PyTorch script": lambda: by_hand.log_likelihood(theirs, X, 1000)},
+        {"A PyTorch script": lambda: by_hand.log_likelihood(ours, X, 1000)},
+        tolerance=0.5,
     )
     reducers = (kind(size.columns // 3) for kind in (LieAutoencoder, PCA))
     yield from methods(*reducers, ["fit", "transform"], X)

@@ -5,46 +5,44 @@ import statistics
 import time
 
 import torch
+from by_hand import polar_factor
 
 
 def normal(*sizes):
     return torch.randn(sizes, dtype=torch.float64)
 
 
-def polar(matrix):
-    u, _, vh = torch.linalg.svd(matrix, full_matrices=False)
-    return u @ vh
-
-
 def ica():
-    white = polar(normal(2000, 6) ** 3 @ normal(6, 6)) * 2000**0.5
-    return lambda x: (white @ x).cosh().log().mean(0).sum(), polar(normal(6, 6))
+    white = polar_factor(normal(2000, 6) ** 3 @ normal(6, 6)) * 2000**0.5
+    return lambda x: (white @ x).cosh().log().mean(0).sum(), polar_factor(normal(6, 6))
 
 
 def diagonalisation():
-    axes, noise = polar(normal(12, 12)), 0.01 * normal(10, 12, 12)
+    axes, noise = polar_factor(normal(12, 12)), 0.01 * normal(10, 12, 12)
     matrices = (axes * normal(10, 1, 12)) @ axes.T + noise + noise.mT
     off_diagonal = 1 - torch.eye(12, dtype=torch.float64)
-    return lambda x: (x.T @ matrices @ x * off_diagonal).square().sum(), polar(normal(12, 12))
+    return lambda x: (x.T @ matrices @ x * off_diagonal).square().sum(), polar_factor(
+        normal(12, 12)
+    )
 
 
 def procrustes():
-    a = polar(normal(30, 30)) * torch.logspace(0, -2, 30, dtype=torch.float64)
-    b = a @ polar(normal(30, 5))
-    return lambda x: (a @ x - b).square().sum(), polar(normal(30, 5))
+    a = polar_factor(normal(30, 30)) * torch.logspace(0, -2, 30, dtype=torch.float64)
+    b = a @ polar_factor(normal(30, 5))
+    return lambda x: (a @ x - b).square().sum(), polar_factor(normal(30, 5))
 
 
 def brockett():
     half, order = normal(100, 100) / 20, torch.arange(1, 11, dtype=torch.float64)
     a = half + half.T
-    return lambda x: (x * (a @ x) * order).sum(), polar(normal(100, 10))
+    return lambda x: (x * (a @ x) * order).sum(), polar_factor(normal(100, 10))
 
 
 def eigenvectors():
-    axes = polar(normal(1000, 1000))
+    axes = polar_factor(normal(1000, 1000))
     ranges = [(1, 0.6, 100), (0.5, 0, 900)]
     a = axes * torch.cat([torch.linspace(*r, dtype=torch.float64) for r in ranges]) @ axes.T
-    return lambda x: -(x * (a @ x)).sum(), polar(normal(1000, 100))
+    return lambda x: -(x * (a @ x)).sum(), polar_factor(normal(1000, 100))
 
 
 SEEDS = {ica: 10, diagonalisation: 10, procrustes: 3, brockett: 3, eigenvectors: 3}

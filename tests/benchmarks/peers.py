@@ -5,6 +5,7 @@ import statistics
 import time
 
 import torch
+from by_hand import polar_factor
 
 SHAPES = [(784, 64), (784, 256), (784, 512), (512, 512), (2048, 512)]
 
@@ -35,8 +36,7 @@ def ratio(work, reference, repeats, reset=lambda: None):
 
 
 def random_weight(m, n):
-    u, _, vh = torch.linalg.svd(torch.randn(n, m).double(), full_matrices=False)
-    return (u @ vh).float()
+    return polar_factor(torch.randn(n, m).double()).float()
 
 
 # Each peer takes an n×m start and returns its weight, in the layout that it prefers, as a
