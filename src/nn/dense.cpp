@@ -37,7 +37,7 @@ torch::Tensor detail::features_of(const DenseImpl& layer, const torch::Tensor& i
   }
   check_input(layer.name(), input, layer.inputs(), layer.weight);
   torch::Tensor x = to_scaled(input, layer.input_scaling);
-  if (layer.input_activation == Activation::Sigmoid || layer.input_activation == Activation::Tanh) {
+  if (detail::is_bounded(layer.input_activation)) {
     return deactivate(layer.input_activation, x).clamp(-kLargestInverse, kLargestInverse);
   }
   return x;

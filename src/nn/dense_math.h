@@ -8,6 +8,10 @@ namespace liestack::detail {
 /// and may stray past the activation's range; unbounded, one such unit would swamp the rest.
 constexpr double kLargestInverse = 4.5;
 
+inline bool is_bounded(Activation activation) {
+  return activation == Activation::Sigmoid || activation == Activation::Tanh;
+}
+
 /// A run of `categories` entries for each of `states`, which it checks, as `weight` takes them.
 at::Tensor one_hot_states(std::string_view owner, const at::Tensor& states, int64_t categories,
                           const at::Tensor& weight);

@@ -14,6 +14,19 @@
 #include <cmath>
 
 namespace liestack {
+namespace {
+
+// The kind of layer that certified classifiers are made of.
+bool keeps_distances(const LieAutoencoderOptions& options) {
+  return options.activation() == Activation::MaxMin && !options.gain();
+}
+
+// A radius is in raw units, so scaling would shrink it to what the narrowest column allows.
+bool is_scaled(const LieAutoencoderOptions& options) {
+  return options.scaled().value_or(options.centred() && !keeps_distances(options));
+}
+
+} // namespace
 
 LieAutoencoderImpl::LieAutoencoderImpl(const LieAutoencoderOptions& options)
     : Cloneable("liestack::LieAutoencoder"), options(options) {
@@ -24,8 +37,7 @@ void LieAutoencoderImpl::reset() {
   detail::check_widths(name(), options.inputs(), options.hidden());
   // Pretraining cannot improve a square weight, and random ones scramble a deep stack without
   // gains.
-  const bool starts_as_identity = options.hidden() == options.inputs() &&
-                                  options.activation() == Activation::MaxMin && !options.gain();
+  const bool starts_as_identity = options.hidden() == options.inputs() && keeps_distances(options);
   // Drawn in either case, so that the choice leaves later layers' starts alone.
   const torch::Tensor drawn = torch::randn({options.hidden(), options.inputs()});
   weight = register_parameter("weight", starts_as_identity ? torch::eye(options.inputs())
@@ -48,9 +60,9 @@ torch::Tensor LieAutoencoderImpl::project(const torch::Tensor& input) const {
 void LieAutoencoderImpl::pretty_print(std::ostream& stream) const {
   stream << name() << "(" << options.inputs() << ", " << options.hidden() << ", "
          << name_of(options.activation()) << (options.centred() ? ", centred" : "")
-         << (options.scaled().value_or(options.centred()) == options.centred() ? ""
-             : options.centred()                                               ? ", unscaled"
-                                                                               : ", scaled")
+         << (is_scaled(options) == options.centred() ? ""
+             : options.centred()                     ? ", unscaled"
+                                                     : ", scaled")
          << (options.gain() ? ", gain)" : ")");
 }
 
@@ -114,8 +126,8 @@ PieceFunction LieAutoencoderImpl::true_objective(const SumOverPieces& /*sum*/) c
 }
 
 bool LieAutoencoderImpl::awaits_scaling() const {
-  return options.scaled().value_or(options.centred()) && detail::is_identity(input_scaling) &&
-         !detail::is_set(centre) && !detail::is_set(gain - 1);
+  return is_scaled(options) && detail::is_identity(input_scaling) && !detail::is_set(centre) &&
+         !detail::is_set(gain - 1);
 }
 
 void LieAutoencoderImpl::fit_scaling(const Columns& columns) {

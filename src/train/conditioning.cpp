@@ -33,16 +33,40 @@ double narrowness(const Stack& stack) {
   return narrowness_of(widest);
 }
 
+std::optional<double> inherited_scale(const Stack& stack, const at::Tensor& sample) {
+  constexpr double kUsualSpread = 0.25; // That of pixels in [0, 1].
+  int64_t widest = 0;
+  for (const Dense& layer : std::span(stack->layers()).first(stack->depth())) {
+    if (layer->gain.defined() || is_bounded(layer->activation) ||
+        !is_tagged_orthonormal(layer->weight)) {
+      return std::nullopt;
+    }
+    widest = std::max(widest, layer->outputs());
+  }
+  if (widest == 0 || stack->kind() == StackKind::Autoencoder) {
+    return std::nullopt;
+  }
+  const at::Tensor x = features_of(*stack->layers().front(), sample).to(at::kDouble);
+  const auto variance = x.var(0, /*unbiased=*/false).sum().item<double>();
+  return variance > 0 ? std::sqrt(variance / static_cast<double>(widest)) / kUsualSpread : 1;
+}
+
 std::vector<ParameterSet> parameter_sets(std::span<const Dense> layers,
-                                         std::optional<double> by_width) {
+                                         std::optional<double> by_width,
+                                         std::optional<double> scale) {
   std::vector<ParameterSet> sets{{{}, 1}, {{}, kGainLrFactor}};
   for (const Dense& layer : layers) {
     if (by_width && is_free(layer)) {
       sets.push_back({layer->parameters(), narrowness_of(layer->inputs()) / *by_width});
       continue;
     }
+    const bool is_head = layer.get() == layers.back().get();
     for (const at::Tensor& parameter : layer->parameters()) {
-      sets[layer->gain.defined() && parameter.dim() == 1 ? 1 : 0].parameters.push_back(parameter);
+      if (scale && parameter.is_same(is_head ? layer->gain : layer->bias)) {
+        sets.push_back({{parameter}, is_head ? kGainLrFactor / *scale : *scale});
+      } else {
+        sets[layer->gain.defined() && parameter.dim() == 1 ? 1 : 0].parameters.push_back(parameter);
+      }
     }
   }
   return sets;

@@ -13,10 +13,16 @@ namespace liestack::detail {
 /// the factor on the default rate that suits the widest of the stack's layers.
 double narrowness(const Stack& stack);
 
+/// The spread of a hidden unit over the usual one, if nothing in `stack` sets it: no gain, bounded
+/// activation or free weight. It then follows the units of the inputs, of which this is a `sample`.
+std::optional<double> inherited_scale(const Stack& stack, const at::Tensor& sample);
+
 /// The parameters of `layers` by their factors on the rate. With `by_width` of the whole stack, a
-/// free layer takes the rate of its own width.
+/// free layer takes the rate of its own width. With an `inherited_scale`, the hidden biases and
+/// the head's gain take rates in their own units.
 std::vector<ParameterSet> parameter_sets(std::span<const Dense> layers,
-                                         std::optional<double> by_width);
+                                         std::optional<double> by_width,
+                                         std::optional<double> scale);
 
 /// Steps each free layer as if its inputs were centred. Otherwise the mean of sigmoid codes, which
 /// is many times their spread, takes up the whole step.

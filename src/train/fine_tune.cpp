@@ -58,8 +58,9 @@ void check_options(const Stack& stack, const FineTuneOptions& options) {
                     std::isfinite(options.radius() * options.radius_softness()),
                 "radius and radius_softness must be positive and finite, got ", options.radius(),
                 " and ", options.radius_softness());
-    TORCH_CHECK(options.keep_orthonormal() && options.margin() == 0,
-                "radius needs the weights to stay orthonormal, and takes the place of margin");
+    TORCH_CHECK(options.keep_orthonormal(),
+                "radius needs the weights to stay orthonormal: remove keep_orthonormal(false)");
+    TORCH_CHECK(options.margin() == 0, "radius takes the place of margin: set only one of them");
   }
   TORCH_CHECK(options.margin() == 0 || stack->layers().front()->categories == 0,
               "states have no distances, so margin must be 0 for categorical inputs");
@@ -124,11 +125,13 @@ class Backpropagation {
     const detail::PieceLoss loss = objective.in_pieces();
     const bool is_conditioned = has_default_rate() && !fit.began_in_version1();
     const auto by_width = is_conditioned ? std::optional(detail::narrowness(stack_)) : std::nullopt;
+    const auto scale =
+        is_conditioned ? detail::inherited_scale(stack_, sample_of(split.first)) : std::nullopt;
     Schedule schedule = only_head_ ? kHeadTraining : kFineTuning;
     schedule.lr *= by_width.value_or(1);
     detail::Task task{
         .stage = only_head_ ? "head" : "fine-tuning",
-        .sets = detail::parameter_sets(layers_, by_width),
+        .sets = detail::parameter_sets(layers_, by_width, scale),
         .schedule = schedule,
         .rows = rows_,
         .selection = split.first,
@@ -184,6 +187,10 @@ class Backpropagation {
     return std::clamp<int64_t>((int64_t{1} << 20) / inputs_.width(), 64, 2000);
   }
 
+  [[nodiscard]] torch::Tensor sample_of(const Selection& rows) const {
+    return inputs_.sample(rows, sample_rows() * inputs_.width());
+  }
+
   [[nodiscard]] RunDescription describe() const {
     const auto if_used = [](double value) {
       return value > 0 ? std::optional(value) : std::nullopt;
@@ -224,7 +231,7 @@ class Backpropagation {
     }
     const bool is_new = detail::has_new_head(stack_);
     if (has_default_rate()) {
-      const torch::Tensor some = inputs_.sample(training, sample_rows() * inputs_.width());
+      const torch::Tensor some = sample_of(training);
       if (is_new && options_.train().epochs() != 0 && options_.train().max_steps() != 0) {
         detail::amplify_faint_layers(stack_, some);
       }

@@ -17,10 +17,6 @@ bool is_open(const at::Tensor& scaling) {
   return scaling.defined() && is_identity(scaling);
 }
 
-bool is_bounded(Activation activation) {
-  return activation == Activation::Sigmoid || activation == Activation::Tanh;
-}
-
 // The root of the columns' mean variance.
 double spread_of(const at::Tensor& rows) {
   return rows.var(0, /*unbiased=*/false).mean().sqrt().item<double>();

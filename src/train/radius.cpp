@@ -26,7 +26,8 @@ void check_is_certifiable(const Stack& stack, std::string_view purpose) {
     if (flaw != nullptr) {
       fail<NotCertifiableError>(
           purpose, " needs hidden layers that stretch no distance, under a linear head, but layer ",
-          number, " ", flaw, ": use Lie layers with gain(false), or in Python set a radius");
+          number, " ", flaw,
+          ": use Lie layers with gain(false) and keep them orthonormal, or in Python set a radius");
     }
     ++number;
   }

@@ -19,6 +19,9 @@ at::Tensor augmented(const Augment& augment, const at::Tensor& rows, const Noise
   const at::Tensor changed = augment(rows.clone(), noise.fork(-2));
   TORCH_CHECK(changed.sizes() == rows.sizes(), "augment must return the shape that it is given, ",
               rows.sizes(), ", got ", changed.sizes());
+  // Elsewhere the check would wait for the device, and the loss shows it later.
+  TORCH_CHECK(!changed.is_cpu() || std::isfinite(changed.sum(at::kDouble).item<double>()),
+              "augment returned NaN or Inf");
   return changed.to(rows.options());
 }
 

@@ -2,9 +2,11 @@
 
 namespace {
 
-AnyLayer max_min_layer(int64_t inputs, int64_t hidden) {
-  return LieAutoencoder(
-      LieAutoencoderOptions(inputs, hidden).gain(false).activation(Activation::MaxMin));
+AnyLayer max_min_layer(int64_t inputs, int64_t hidden, std::optional<bool> scaled = {}) {
+  return LieAutoencoder(LieAutoencoderOptions(inputs, hidden)
+                            .gain(false)
+                            .activation(Activation::MaxMin)
+                            .scaled(scaled));
 }
 
 // Where a gradient search for another class ends, within `radii` of each row.
@@ -37,7 +39,7 @@ class Certificate : public ScriptFile {
  protected:
   [[nodiscard]] Stack trained(const at::Tensor& rows, double radius) const {
     at::manual_seed(1);
-    const std::vector layers{max_min_layer(2, 17), max_min_layer(17, 16)};
+    const std::vector layers{max_min_layer(2, 17, /*scaled=*/true), max_min_layer(17, 16)};
     pretrain(layers, rows);
     Stack stack = make_classifier(layers, 3, true);
     fine_tune(stack, rows, labels,
@@ -77,6 +79,24 @@ TEST_F(Certificate, NoSearchChangesAClassInsideTheRadiusButOneDoesSoonOutside) {
     EXPECT_GT(accuracy(stack, rows, labels), 0.98);
     EXPECT_GT(radii.slice(0, 0, 300).median().item<double>(), 0.04 * unit); // At best 0.083.
   }
+}
+
+TEST_F(Certificate, DefaultTrainingGivesTheSameRadiiInAnyUnitAndBesideAFaintColumn) {
+  const at::Tensor rows = at::cat({rings, 0.001 * at::randn({300, 1})}, 1);
+  const auto median_radius = [&](double unit) {
+    at::manual_seed(1);
+    const std::vector layers{max_min_layer(3, 16), max_min_layer(16, 16), max_min_layer(16, 16)};
+    pretrain(layers, unit * rows);
+    const Stack stack = make_classifier(layers, 3, true);
+    fine_tune(stack, unit * rows, labels,
+              FineTuneOptions(TrainOptions().epochs(40)).radius(unit / 12));
+    EXPECT_GT(accuracy(stack, unit * rows, labels), 0.98) << unit;
+    return certified_radius(stack, unit * rows).median().item<double>() / unit;
+  };
+  const double usual = median_radius(1);
+  EXPECT_GT(usual, 0.04); // At best 0.083.
+  EXPECT_NEAR(median_radius(1e-4), usual, 0.005);
+  EXPECT_NEAR(median_radius(1e4), usual, 0.005);
 }
 
 TEST(MaxMin, ASquareLayerWithoutAGainStartsAsTheIdentity) {
@@ -125,6 +145,10 @@ TEST_F(Certificate, AStackWithoutABoundIsRefused) {
   EXPECT_THROW(certified_radius(with_gain, rings), NotCertifiableError);
   EXPECT_ERROR(fine_tune(with_gain, rings, labels, FineTuneOptions().radius(1)),
                "layer 2 has a gain");
+  const Stack fit = make_classifier({max_min_layer(2, 4)}, 3);
+  EXPECT_ERROR(fine_tune(fit, rings, labels, FineTuneOptions().radius(1).margin(1)), "only one");
+  EXPECT_ERROR(fine_tune(fit, rings, labels, FineTuneOptions().radius(1).keep_orthonormal(false)),
+               "remove keep_orthonormal");
   EXPECT_ERROR(certified_radius(make_encoder({max_min_layer(2, 4)}), rings), "needs a classifier");
 }
 

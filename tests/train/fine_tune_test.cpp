@@ -127,6 +127,9 @@ TEST_F(FineTune, AugmentDrawsAnewInEachStepAndAlikeInEachRun) {
   EXPECT_ERROR(tuned(FineTuneOptions().augment(
                    [](const at::Tensor& rows, const Noise&) { return rows.t(); })),
                "augment must return the shape");
+  EXPECT_ERROR(tuned(FineTuneOptions().augment(
+                   [](const at::Tensor& rows, const Noise&) { return rows * NAN; })),
+               "augment returned NaN");
 }
 
 TEST_F(FineTune, ValidationRowsAreNeverTrainedOn) {

@@ -23,7 +23,8 @@ struct LieAutoencoderOptions {
   TORCH_ARG(bool, gain) = true;
 
   /// Whether `pretrain` scales each column of raw data, if this is its first layer. The layer then
-  /// takes and gives raw values. By default, a centred layer is scaled.
+  /// takes and gives raw values. By default, a centred layer is scaled, unless it is a
+  /// MaxMin layer with no gain, whose purpose is to keep distances.
   TORCH_ARG(std::optional<bool>, scaled);
 };
 

@@ -24,7 +24,7 @@ std::string source_of(const Dense& layer, const std::string& prefix) {
     assign(fmt::format("(x - self.{0}_input_scaling[0]) / self.{0}_input_scaling[1]", prefix));
   }
   const Activation inverted = layer->input_activation;
-  if (inverted == Activation::Sigmoid || inverted == Activation::Tanh) {
+  if (detail::is_bounded(inverted)) {
     const double margin = detail::epsilon(layer->weight.scalar_type()); // As in `deactivate`.
     const bool is_sigmoid = inverted == Activation::Sigmoid;
     assign(fmt::format("torch.clamp(x, {}, {})", is_sigmoid ? margin : margin - 1, 1 - margin));

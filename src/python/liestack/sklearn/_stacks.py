@@ -37,8 +37,8 @@ _PARAMETERS = """
     radius : float, default=0
         For a classifier: if it is not 0, the Lie layers are built and trained so that each row's
         `certified_radius` is about this large. Their activation is then "maxmin" by default.
-        The features are not scaled, since the radius is in their own units: bring them to like
-        units first. `predict_proba` then ranks the classes, but is not calibrated.
+        The features are not scaled, since the radius is in their own units: if those differ, bring
+        them to one unit first. `predict_proba` then ranks the classes, but is not calibrated.
     validation_fraction : float, default=0
         The share of rows held out. The model then ends with the weights of its best epoch on them.
     verbose : int, default=0
