@@ -20,7 +20,12 @@ constexpr std::array kColours{"#0050a0", "#d55e00", "#009e73", "#cc79a7", "#e69f
 constexpr std::array kPrintedRadii{0.0, 0.5, 1.0, kUsualRadius, 2.0};
 
 liestack::Stack load_classifier(const fs::path& path, const Split& test) {
-  liestack::Stack stack = liestack::load_stack(path);
+  liestack::Stack stack = nullptr;
+  try {
+    stack = liestack::load_stack(path);
+  } catch (const c10::Error& error) {
+    TORCH_CHECK(false, "--model takes the stack.pt of a run: ", error.msg());
+  }
   TORCH_CHECK(stack->kind() == liestack::StackKind::Classifier &&
                   stack->layers().front()->inputs() == test.images.size(1) &&
                   stack->layers().back()->outputs() >= test.classes(),
@@ -55,8 +60,10 @@ Series accuracy_by_radius(Series line, const at::Tensor& distances) {
 at::Tensor radii_if_any(const liestack::Stack& stack, const Split& test, const std::string& name) {
   try {
     return liestack::certified_radius(stack, test.images);
-  } catch (const liestack::NotCertifiableError& refusal) {
-    fmt::print("{} has no certificate: {}\n", name, refusal.msg());
+  } catch (const liestack::NotCertifiableError&) {
+    fmt::print("{} has no certificate, which needs orthonormal layers without gains, as from "
+               "--recipe certified\n",
+               name);
     return {};
   }
 }

@@ -60,13 +60,16 @@ void train(const Settings& settings, const Places& places) {
     metrics["orthogonality_error"] = *error;
   }
   if (settings.radius > 0) {
-    const auto share = [&](const at::Tensor& radii) {
-      return share_beyond(where_right(stack, data.test, radii), kUsualRadius);
+    const auto share = [&](const at::Tensor& radii, double radius) {
+      return share_beyond(where_right(stack, data.test, radii), radius);
     };
-    const double certified = share(liestack::certified_radius(stack, data.test.images));
-    const double by_lead = share(radii_by_lead(stack, data.test.images));
-    fmt::print("{} accuracy certified at radius {}: {:.2f}%, and {:.2f}% by lead / √2\n",
-               data.test_name, kUsualRadius, 100 * certified, 100 * by_lead);
+    const at::Tensor radii = liestack::certified_radius(stack, data.test.images);
+    const double certified = share(radii, kUsualRadius);
+    const double by_lead = share(radii_by_lead(stack, data.test.images), kUsualRadius);
+    fmt::print("{} accuracy certified at its own radius of {}: {:.2f}%\n", data.test_name,
+               settings.radius, 100 * share(radii, settings.radius));
+    fmt::print("at the usual radius of {}: {:.2f}%, or {:.2f}% by the bound of published work\n",
+               kUsualRadius, 100 * certified, 100 * by_lead);
     metrics[data.test_name + "_certified_accuracy"] = certified;
     metrics[data.test_name + "_certified_accuracy_by_lead"] = by_lead;
   }

@@ -117,6 +117,8 @@ def test_certify_plots_a_proof_that_the_search_cannot_break(data, tmp_path):
     texts = {text.text for text in ElementTree.parse(tmp_path / "robustness.svg").iter()}
     assert {"<a & b>, proven", "<a & b>, searched", "free, searched"} <= texts
     assert "pass --overwrite" in run("mnist", *command).stderr
+    exported = tmp_path / "free/model.pt"
+    assert "takes the stack.pt" in run("mnist", *command, exported, "--overwrite").stderr
 
     # The same bound, from the exported file alone.
     model = torch.jit.load(tmp_path / "<a & b>/model.pt")
