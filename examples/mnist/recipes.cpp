@@ -71,42 +71,70 @@ Settings best_lie() {
   return settings;
 }
 
-// A checkpoint of format version 1 resumes only under the settings that it began with.
-Settings best_lie_in_version1() {
-  Settings settings = method_defaults(kLie);
-  settings.layers = {400, 400};
-  settings.activation = "relu";
-  settings.epochs = 140;
-  settings.lr = 4e-3;
-  settings.batch = 512;
-  settings.input_dropout = 0.1;
-  settings.dropout = 0.05;
-  settings.margin = 0.33;
+Settings best_rbm() {
+  Settings settings = method_defaults(kRbmCd);
+  settings.layers = {1000, 1000};
+  settings.pretrain_epochs = 6;
+  settings.epochs = 30;
+  settings.lr = 8e-3;
+  settings.input_dropout = 0.05;
+  settings.dropout = 0;
+  settings.shifted_share = 0.6;
+  settings.margin = 0.7;
   return settings;
 }
 
-Settings best_rbm(bool few_labels) {
+Settings best_rbm_for_few_labels() {
   Settings settings = method_defaults(kRbmCd);
   settings.layers = {1000, 1000};
   settings.pretrain_epochs = 10;
   settings.epochs = 45;
-  settings.input_dropout = few_labels ? 0.2 : 0.1;
-  settings.dropout = few_labels ? 0.3 : 0.1;
+  settings.dropout = 0.3;
   settings.margin = 1;
   return settings;
+}
+
+// A checkpoint of format version 1 resumes only under the settings that it began with.
+Settings start_in_version1(const Choice& choice) {
+  Settings settings = method_defaults(choice.recipe.empty() ? choice.method.value_or(kLie) : kLie);
+  if (choice.recipe == "best-lie") {
+    settings.layers = {400, 400};
+    settings.activation = "relu";
+    settings.epochs = 140;
+    settings.lr = 4e-3;
+    settings.batch = 512;
+    settings.input_dropout = 0.1;
+    settings.dropout = 0.05;
+    settings.margin = 0.33;
+  } else if (choice.recipe == "best-rbm") {
+    settings = best_rbm_for_few_labels();
+    if (choice.labels == 0) {
+      settings.input_dropout = 0.1;
+      settings.dropout = 0.1;
+    }
+  }
+  return settings;
+}
+
+Settings start_of(const Choice& choice) {
+  if (choice.recipe == "certified") {
+    return certified();
+  }
+  if (choice.recipe == "best-lie") {
+    return best_lie();
+  }
+  if (choice.recipe == "best-rbm") {
+    return choice.labels > 0 ? best_rbm_for_few_labels() : best_rbm();
+  }
+  const Method method = choice.method.value_or(kLie);
+  return method.layers == LayerKind::Lie && !choice.paper ? max_min_stack()
+                                                          : method_defaults(method);
 }
 
 } // namespace
 
 Settings train_defaults(const Choice& choice) {
-  const Method method = choice.method.value_or(kLie);
-  const bool keeps_sigmoid = choice.paper || choice.began_in_version1;
-  Settings settings = choice.recipe == "certified" ? certified()
-                      : choice.recipe == "best-lie"
-                          ? (choice.began_in_version1 ? best_lie_in_version1() : best_lie())
-                      : choice.recipe == "best-rbm" ? best_rbm(choice.labels > 0)
-                      : method.layers == LayerKind::Lie && !keeps_sigmoid ? max_min_stack()
-                                                                          : method_defaults(method);
+  Settings settings = choice.began_in_version1 ? start_in_version1(choice) : start_of(choice);
   settings.method = choice.method.value_or(settings.method);
   if (choice.labels > 0) { // Unlike `least_steps`, this does not follow --batch.
     settings.batch = 100;
