@@ -33,18 +33,20 @@ double narrowness(const Stack& stack) {
   return narrowness_of(widest);
 }
 
-std::optional<double> inherited_scale(const Stack& stack, const at::Tensor& sample) {
+bool inherits_scale(const Stack& stack) {
+  const auto passes_it_on = [](const Dense& layer) {
+    return !layer->gain.defined() && !is_bounded(layer->activation) &&
+           is_tagged_orthonormal(layer->weight);
+  };
+  return stack->depth() > 0 && stack->kind() != StackKind::Autoencoder &&
+         std::ranges::all_of(std::span(stack->layers()).first(stack->depth()), passes_it_on);
+}
+
+double inherited_scale(const Stack& stack, const at::Tensor& sample) {
   constexpr double kUsualSpread = 0.25; // That of pixels in [0, 1].
-  int64_t widest = 0;
+  int64_t widest = 1;
   for (const Dense& layer : std::span(stack->layers()).first(stack->depth())) {
-    if (layer->gain.defined() || is_bounded(layer->activation) ||
-        !is_tagged_orthonormal(layer->weight)) {
-      return std::nullopt;
-    }
     widest = std::max(widest, layer->outputs());
-  }
-  if (widest == 0 || stack->kind() == StackKind::Autoencoder) {
-    return std::nullopt;
   }
   const at::Tensor x = features_of(*stack->layers().front(), sample).to(at::kDouble);
   const auto variance = x.var(0, /*unbiased=*/false).sum().item<double>();

@@ -13,9 +13,12 @@ namespace liestack::detail {
 /// the factor on the default rate that suits the widest of the stack's layers.
 double narrowness(const Stack& stack);
 
-/// The spread of a hidden unit over the usual one, if nothing in `stack` sets it: no gain, bounded
-/// activation or free weight. It then follows the units of the inputs, of which this is a `sample`.
-std::optional<double> inherited_scale(const Stack& stack, const at::Tensor& sample);
+/// Whether the hidden units are as large or small as the inputs, since no gain, bounded activation
+/// or free weight sets their size.
+bool inherits_scale(const Stack& stack);
+
+/// The spread of such a unit over the usual one, for a `sample` of the inputs.
+double inherited_scale(const Stack& stack, const at::Tensor& sample);
 
 /// The parameters of `layers` by their factors on the rate. With `by_width` of the whole stack, a
 /// free layer takes the rate of its own width. With an `inherited_scale`, the hidden biases and

@@ -125,8 +125,9 @@ class Backpropagation {
     const detail::PieceLoss loss = objective.in_pieces();
     const bool is_conditioned = has_default_rate() && !fit.began_in_version1();
     const auto by_width = is_conditioned ? std::optional(detail::narrowness(stack_)) : std::nullopt;
-    const auto scale =
-        is_conditioned ? detail::inherited_scale(stack_, sample_of(split.first)) : std::nullopt;
+    const auto scale = is_conditioned && detail::inherits_scale(stack_)
+                           ? std::optional(detail::inherited_scale(stack_, sample_of(split.first)))
+                           : std::nullopt;
     Schedule schedule = only_head_ ? kHeadTraining : kFineTuning;
     schedule.lr *= by_width.value_or(1);
     detail::Task task{
