@@ -7,7 +7,7 @@ else()
   set(is_development OFF)
 endif()
 
-project(liestack VERSION 0.2.0 LANGUAGES CXX)
+project(liestack VERSION 0.3.0 LANGUAGES CXX)
 
 if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
   include(cmake/PythonTorch.cmake)

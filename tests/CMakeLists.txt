@@ -16,7 +16,7 @@ if(TARGET liestack_gloo)
   list(APPEND model_tests train/distributed_test.cpp)
 endif()
 set(file_tests
-  io/checkpoint_test.cpp io/damage_test.cpp io/resume_test.cpp io/version1_test.cpp
+  io/checkpoint_test.cpp io/damage_test.cpp io/resume_test.cpp io/version1_test.cpp io/version2_test.cpp
   io/export/shapes_test.cpp io/export/torchscript_test.cpp io/export/values_test.cpp)
 set_source_files_properties(${optimizer_tests} PROPERTIES UNITY_GROUP optimizers)
 set_source_files_properties(${model_tests} PROPERTIES UNITY_GROUP models)

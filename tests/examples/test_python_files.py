@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
+import pytest
 import torch
 from conftest import SMALL, run, succeed
 
-VERSION1 = Path(__file__).parents[1] / "io/version1"
+RELEASES = Path(__file__).parents[1] / "io"
 
 
 def test_the_safe_loader_opens_stacks_and_weights(data, tmp_path):
@@ -40,13 +41,14 @@ def test_a_state_dict_loads_as_the_error_advises(tmp_path):
     )
 
 
-def test_a_run_that_release_0_1_left_unfinished_resumes(tmp_path, write_idx):
+@pytest.mark.parametrize("version", ["version1", "version2"])
+def test_a_run_that_a_release_left_unfinished_resumes(version, tmp_path, write_idx):
     for prefix, count in [("train", 120), ("t10k", 30)]:
         i, j = torch.arange(count)[:, None], torch.arange(16)
         images = 200 * (j % 3 == i % 3) + (7 * i + 13 * j) % 50
         write_idx(tmp_path / f"{prefix}-images-idx3-ubyte", images.view(-1, 4, 4))
         write_idx(tmp_path / f"{prefix}-labels-idx1-ubyte", i[:, 0] % 3)
-    shutil.copytree(VERSION1 / "mnist-checkpoints", tmp_path / "out/checkpoints")
+    shutil.copytree(RELEASES / version / "mnist-checkpoints", tmp_path / "out/checkpoints")
     command = [
         "train",
         "--data",
@@ -63,7 +65,7 @@ def test_a_run_that_release_0_1_left_unfinished_resumes(tmp_path, write_idx):
     assert "is finished" in succeed("mnist", *command, "--epochs", "300")
     torch.testing.assert_close(
         torch.load(tmp_path / "out/stack.pt")["tensors"],
-        torch.load(VERSION1 / "mnist-resumed.pt", weights_only=False)["tensors"],
+        torch.load(RELEASES / version / "mnist-resumed.pt", weights_only=False)["tensors"],
         rtol=0,
         atol=1e-3,
     )

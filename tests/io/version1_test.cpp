@@ -1,27 +1,12 @@
 // What release 0.1.0 wrote opens, and gives what that release computed from it.
+#include "io/release.h"
 #include "io/version1/runs.h"
-#include "support/fixtures.h"
-
-#include <torch/csrc/jit/serialization/pickle.h>
-#include <torch/serialize.h>
 
 namespace {
 
-class Version1 : public testing::Test {
+class Version1 : public FilesOfARelease {
  protected:
-  // A copy, since resuming writes to the file.
-  [[nodiscard]] std::filesystem::path file(const std::string& name) const {
-    write_file(folder / name, read_file(TESTS_DIRECTORY "/io/version1/" + name));
-    return folder / name;
-  }
-
-  [[nodiscard]] at::Tensor expected(const std::string& name) const {
-    const std::string bytes = read_file(file("expected.pt"));
-    return torch::jit::pickle_load({bytes.begin(), bytes.end()})
-        .toGenericDict()
-        .at(name)
-        .toTensor();
-  }
+  Version1() : FilesOfARelease("version1") {}
 
   [[nodiscard]] std::vector<AnyLayer> pretrained() const {
     std::vector<AnyLayer> layers = version1::layers();
@@ -34,22 +19,6 @@ class Version1 : public testing::Test {
     return version1::schedule().checkpoint(checkpoint_file(file(name + ".pt")));
   }
 
-  void expect_optimizer_resumes(const std::string& name,
-                                torch::optim::Optimizer&& optimizer) const {
-    const std::vector<at::Tensor>& parameters = optimizer.param_groups().front().params();
-    for (size_t i = 0; i < parameters.size(); ++i) {
-      parameters[i].copy_(expected(c10::str(name, "/saved/", i)));
-    }
-    check_intact(file(name + ".pt"));
-    torch::load(optimizer, file(name + ".pt"));
-    version1::take_steps(optimizer, 5, 10);
-    for (size_t i = 0; i < parameters.size(); ++i) {
-      EXPECT_THAT(parameters[i], IsNear(expected(c10::str(name, "/resumed/", i)), 1e-6))
-          << name << i;
-    }
-  }
-
-  TemporaryFolder folder;
   at::Tensor inputs = version1::inputs();
 };
 
@@ -100,9 +69,10 @@ TEST_F(Version1, ASnapshotOfAnotherRunIsStillRefused) {
 }
 
 TEST_F(Version1, OptimizersResume) {
-  expect_optimizer_resumes("sgd", StiefelSGD(version1::parameters(), 1));
-  expect_optimizer_resumes("adam", StiefelAdam(version1::parameters()));
-  expect_optimizer_resumes("adamw", StiefelAdamW(version1::parameters()));
+  const auto go_on = [](auto& optimizer) { version1::take_steps(optimizer, 5, 10); };
+  expect_optimizer_resumes("sgd", StiefelSGD(version1::parameters(), 1), go_on);
+  expect_optimizer_resumes("adam", StiefelAdam(version1::parameters()), go_on);
+  expect_optimizer_resumes("adamw", StiefelAdamW(version1::parameters()), go_on);
 }
 
 } // namespace
