@@ -29,7 +29,7 @@ struct OneDnnPause {
 
 } // namespace
 
-ExactScope::ExactScope() : pauses_onednn_(onednn_may_round_products()) {
+FullPrecision::FullPrecision() : pauses_onednn_(onednn_may_round_products()) {
   if (pauses_onednn_) {
     const std::scoped_lock lock(onednn_pause.mutex);
     if (onednn_pause.scopes++ == 0) {
@@ -39,7 +39,7 @@ ExactScope::ExactScope() : pauses_onednn_(onednn_may_round_products()) {
   }
 }
 
-ExactScope::~ExactScope() {
+FullPrecision::~FullPrecision() {
   if (pauses_onednn_) {
     const std::scoped_lock lock(onednn_pause.mutex);
     if (--onednn_pause.scopes == 0) {

@@ -1,11 +1,31 @@
 #include "backend/measurement.h"
 
+#include "backend/cpu/sums.h"
+#include "backend/cpu/vectorize.h"
+#include "support/float_types.h"
+
 #include <ATen/ops/cat.h>
+#include <ATen/ops/linalg_vector_norm.h>
 
 #include <numeric>
 #include <unordered_map>
 
 namespace liestack::detail {
+
+Measurement Measurement::norm_of(const at::Tensor& tensor) {
+  if (!is_plain(tensor)) {
+    return Measurement(at::linalg_vector_norm(as_real(tensor)));
+  }
+  return with_element_type(tensor, [&]<typename T>(T) {
+    constexpr int64_t kEntriesPerThread = 65536;
+    const auto squares = [data = tensor.const_data_ptr<T>()](int64_t begin, int64_t end, T sum) {
+      vectorized([&] { sum += dot(data + begin, data + begin, end - begin); });
+      return sum;
+    };
+    return Measurement(std::sqrt(
+        at::parallel_reduce(0, tensor.numel(), kEntriesPerThread, T{0}, squares, std::plus())));
+  });
+}
 
 void Measurement::read(const std::vector<Measurement*>& measurements) {
   std::unordered_map<at::Device, std::vector<Measurement*>> by_device;

@@ -21,6 +21,10 @@ class Measurement {
   explicit Measurement(double value) : value_(value) {}
   explicit Measurement(at::Tensor numbers) : pending_(std::move(numbers)) {}
 
+  /// The length of `tensor` as one vector, whatever its layout. It is infinite if its square
+  /// overflows.
+  static Measurement norm_of(const at::Tensor& tensor);
+
   /// Brings all pending `measurements` to the host, with one transfer per device.
   static void read(const std::vector<Measurement*>& measurements);
 

@@ -50,11 +50,16 @@ std::vector<std::string> tag_weights(const std::vector<LayerParameter>& paramete
     }
   }
   std::unordered_set<const void*> seen;
+  std::vector<std::string> offered;
   std::vector<Tagging> taggings;
   for (const LayerParameter& parameter : parameters) {
     const at::Tensor& value = parameter.value;
-    if (value.numel() > 0 && value.requires_grad() && !taken.contains(place_of(value)) &&
-        !seen.contains(value.unsafeGetTensorImpl()) && filter(parameter.name, value)) {
+    if (value.numel() == 0 || !value.requires_grad() || taken.contains(place_of(value)) ||
+        seen.contains(value.unsafeGetTensorImpl())) {
+      continue;
+    }
+    offered.push_back(parameter.name);
+    if (filter(parameter.name, value)) {
       seen.insert(value.unsafeGetTensorImpl());
       // A stack that the user chose stays. That of the other kind of tag does not.
       Constraint constraint = constraint_of(value);
@@ -65,8 +70,19 @@ std::vector<std::string> tag_weights(const std::vector<LayerParameter>& paramete
       constraint.has_lengths = has_lengths;
       taggings.push_back({value, constraint, parameter.name});
       taggings.back().check();
+      // Zeros in a model are meant to add nothing, as in LoRA's second factor.
+      if (!has_lengths) {
+        taggings.back().check_directions();
+      }
     }
   }
+  TORCH_CHECK(!taggings.empty(), "there is no weight to tag: ",
+              !offered.empty()
+                  ? c10::str("the filter accepts none of the module's ", offered.size(),
+                             ", of which the first is \"", offered.front(), "\"")
+                  : "the module has no linear, convolutional, recurrent or attention layer "
+                    "with a weight that trains and is not tied to an embedding. Tag any "
+                    "other matrix by itself");
   std::vector<std::string> names;
   for (const Tagging& tagging : taggings) {
     tagging.apply();

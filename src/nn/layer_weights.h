@@ -26,8 +26,8 @@ struct LayerParameter {
   int64_t blocks;
 };
 
-/// Tags the weight matrices among all of a model's `parameters`, and returns their names. If one of
-/// them cannot be tagged, it throws and changes none.
+/// Tags the weight matrices among all of a model's `parameters`, and returns their names. If there
+/// is none, or one of them cannot be tagged, it throws and changes none.
 std::vector<std::string> tag_weights(const std::vector<LayerParameter>& parameters,
                                      bool has_lengths, const WeightFilter& filter);
 

@@ -77,4 +77,12 @@ std::vector<std::string> make_orthogonal(torch::nn::Module& module, const Weight
   return tag_module(module, /*has_lengths=*/true, filter);
 }
 
+void untag_orthonormal(torch::nn::Module& module) {
+  for (const at::Tensor& parameter : module.parameters()) {
+    if (parameter.dim() >= 2) {
+      untag_orthonormal(parameter);
+    }
+  }
+}
+
 } // namespace liestack

@@ -10,8 +10,33 @@
 #include <ATen/ops/tensor.h>
 #include <torch/serialize/archive.h>
 
-/// An optimizer's archive: torch's own, with the master copies and a checksum beside it.
+#include <sstream>
+
+/// An optimizer's archive: torch's own, with the master copies, the tags and a checksum beside it.
 namespace liestack::detail {
+
+/// The tag of each parameter in turn, as one word. Archives of releases up to 0.2.0 have none.
+constexpr const char* kTagsKey = "liestack_tags";
+
+inline std::string text_of_tags(const Groups& groups) {
+  std::string text;
+  for_each_parameter(groups, [&](const at::Tensor& parameter, size_t, size_t) {
+    text += text_of(constraint_of(parameter)) + " ";
+  });
+  return text;
+}
+
+inline StepMemory::Tags tags_in(torch::serialize::InputArchive& archive, const Groups& groups) {
+  c10::IValue text;
+  std::istringstream words(archive.try_read(kTagsKey, text) ? text.toStringRef() : "");
+  StepMemory::Tags tags;
+  for_each_parameter(groups, [&](const at::Tensor& parameter, size_t, size_t) {
+    if (std::string word; words >> word) {
+      tags[parameter.unsafeGetTensorImpl()] = constraint_in(word);
+    }
+  });
+  return tags;
+}
 
 /// Calls `visit(parameter, key, place)`, with the key of each parameter's master copy.
 template <typename Visit> void for_each_saved(const Groups& groups, const Visit& visit) {
@@ -56,6 +81,7 @@ void save_optimizer(const Base& optimizer, const Masters& masters,
                      archive.write(key, master->second, /*is_buffer=*/true);
                    }
                  });
+  archive.write(kTagsKey, c10::IValue(text_of_tags(optimizer.param_groups())));
   archive.write(kChecksumKey, c10::IValue(checksum_of_state<Base>(optimizer.param_groups(),
                                                                   optimizer.state(), masters)));
 }
@@ -78,7 +104,8 @@ inline void check_loaded(const at::Tensor& loaded, const at::Tensor& parameter,
 
 /// If the archive does not fit, it throws and changes nothing.
 template <typename Base>
-void load_optimizer(Base& optimizer, Masters& masters, torch::serialize::InputArchive& archive) {
+void load_optimizer(Base& optimizer, OptimizerMemory& memory,
+                    torch::serialize::InputArchive& archive) {
   using Options = typename Adapter<Base>::Options;
   Groups& groups = optimizer.param_groups();
 
@@ -127,8 +154,9 @@ void load_optimizer(Base& optimizer, Masters& masters, torch::serialize::InputAr
                 "the saved optimizer state is damaged: it does not match its checksum");
   }
 
+  memory.start_over(tags_in(archive, groups));
   optimizer.state() = std::move(states);
-  masters = std::move(loaded_masters);
+  memory.masters = std::move(loaded_masters);
   for (size_t group = 0; group < groups.size(); ++group) {
     // In place, as torch does, because users keep references to a group's options.
     static_cast<Options&>(groups[group].options()) = options_of<Base>(loaded_groups[group]);

@@ -127,7 +127,7 @@ void StiefelOptimizer<Base>::save(torch::serialize::OutputArchive& archive) cons
 
 template <typename Base>
 void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
-  detail::load_optimizer<Base>(*this, memory_->masters, archive);
+  detail::load_optimizer<Base>(*this, *memory_, archive);
 }
 
 template class StiefelOptimizer<torch::optim::SGD>;

@@ -17,4 +17,8 @@ Move AdagradRule::move(Backend& backend, const RuleInput& input) const {
           Velocity::Projection};
 }
 
+double AdagradRule::longest_direction(const InputNorms& norms) const {
+  return longest_quotient(norms.gradient, eps, 1, norms.ones);
+}
+
 } // namespace liestack::detail

@@ -8,6 +8,7 @@ namespace liestack::detail {
 struct AdagradRule : AdaptiveRule {
   [[nodiscard]] std::vector<std::string_view> state_names() const override { return {"sum"}; }
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
+  [[nodiscard]] double longest_direction(const InputNorms& norms) const override;
 
   double lr_decay = 0;
   double initial_sum = 0;

@@ -9,6 +9,7 @@ namespace liestack::detail {
 struct AdamRule : AdaptiveRule {
   [[nodiscard]] std::vector<std::string_view> state_names() const override;
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
+  [[nodiscard]] double longest_direction(const InputNorms& norms) const override;
 
   double beta1 = 0;
   double beta2 = 0;

@@ -88,19 +88,16 @@ void Bucket::open(Scratch& scratch) {
                                     : weight->gradient.to_dense();
                        }),
                        scratch);
+  for (size_t i = 0; i < first().state.size(); ++i) {
+    fit(state_number(i));
+    state_.push_back(gathered(each(state_number(i)), scratch));
+  }
 }
 
 void Bucket::put_aside() {
   x_.reset();
   gradient_.reset();
   state_.clear();
-}
-
-void Bucket::open_state(Scratch& scratch) {
-  for (size_t i = 0; i < first().state.size(); ++i) {
-    fit(state_number(i));
-    state_.push_back(gathered(each(state_number(i)), scratch));
-  }
 }
 
 void Bucket::close() {

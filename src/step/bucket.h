@@ -15,14 +15,12 @@ class Bucket {
   /// Adds `weight` if it fits.
   bool try_add(Weight& weight);
 
-  /// Gathers `x()` and `gradient()`, unless they are there. It changes no weight.
+  /// Gathers `x()`, `gradient()` and `state()`, unless they are there. It makes or converts what
+  /// the weights lack of their state, and writes to no tensor.
   void open(Scratch& scratch);
 
   /// Lets go of them, to bound the memory.
   void put_aside();
-
-  /// Gathers `state()`, after making or converting what the weights lack of it.
-  void open_state(Scratch& scratch);
 
   /// Writes `x()` and `state()` back to the weights, and puts the bucket aside.
   void close();

@@ -1,88 +1,123 @@
 #include "step/lost_tags.h"
 
 #include "backend/exact_scope.h"
+#include "backend/measurement.h"
 #include "step/refusals.h"
 #include "stiefel/drift.h"
 #include "stiefel/tag_storage.h"
+#include "stiefel/tagged_weights.h"
+#include "support/float_types.h"
 
-#include <ATen/OpMathType.h>
-#include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/maximum.h>
+#include <set>
 
 namespace liestack::detail {
 namespace {
 
-/// What can be measured of a matrix without forming its Gram matrix.
-struct Clues {
-  Measurement norm;
+// A copy may have been cast to any type and back, and float16 has no small numbers.
+constexpr double kCastRounding = 0x1p-7;
+constexpr double kCastUnderflow = 0x1p-24;
 
-  /// 1 / |cosine| of the first two rows or of the first two columns, whichever is greater.
-  Measurement squareness;
+bool holds_matrix_values(const at::Tensor& value) {
+  return value.dim() >= 2 && value.numel() > 0 && value.layout() == at::kStrided &&
+         !value.is_meta() && (value.is_floating_point() || value.is_complex());
+}
+
+/// A matrix, and one number by which most others can be told from it without a wait for each.
+struct Likeness {
+  explicit Likeness(const at::Tensor& matrix)
+      : value(matrix), first_entry(matrix.as_strided({}, {}).abs()) {}
+
+  bool is_copy_of(Likeness& original) {
+    const double entry = original.first_entry.value();
+    const auto wide = [&](const at::Tensor& each) {
+      return each.to(value.device(), double_type(value));
+    };
+    return std::abs(first_entry.value() - entry) <= (kCastRounding * entry) + kCastUnderflow &&
+           value.sizes() == original.value.sizes() &&
+           value.is_complex() == original.value.is_complex() &&
+           wide(value).allclose(wide(original.value), kCastRounding, kCastUnderflow);
+  }
+
+  at::Tensor value;
+  Measurement first_entry;
 };
 
-// 1 / |cosine| of the first two slices along `dimension`; 0 if one is missing or zero.
-at::Tensor squareness_along(const at::Tensor& value, int64_t dimension) {
-  const at::Tensor a = value.select(dimension, 0).flatten();
-  const at::Tensor b = value.select(dimension, value.size(dimension) > 1 ? 1 : 0).flatten();
-  return a.norm().mul_(b.norm()).div_(a.vdot(b).abs()).nan_to_num_(0);
+// With one entry in each vector, as from `eye_` and `dirac_`, equal weights need be no copies.
+bool is_standard_start(const at::Tensor& weight, const Constraint& constraint) {
+  const at::Tensor x = as_matrices(weight, constraint);
+  return x.count_nonzero().item<int64_t>() <= x.size(0) * x.size(2);
 }
 
-Clues clues_of(const at::Tensor& value) {
-  const at::Tensor wide = value.to(at::toOpMathType(value.scalar_type()));
-  at::Tensor squareness =
-      at::maximum(squareness_along(wide, 0), squareness_along(wide.flatten(1), 1));
-  if (value.dim() > 2) {
-    squareness = at::maximum(squareness, squareness_along(wide, 1));
+// For each of `suspects`, the tag of a weight that it is a copy of.
+std::vector<Constraint> tags_of_originals(const std::vector<Newcomer>& suspects) {
+  std::vector<Likeness> copies;
+  std::set<std::vector<int64_t>> shapes;
+  for (const Newcomer& suspect : suspects) {
+    copies.emplace_back(suspect.value);
+    shapes.insert(suspect.value.sizes().vec());
   }
-  return {Measurement(at::linalg_vector_norm(wide)), Measurement(squareness)};
-}
-
-// Whether orthonormal matrices of this form would have that Frobenius norm.
-bool could_be_orthonormal(const at::Tensor& value, const Constraint& constraint, double norm) {
-  const MatrixForm form(value, constraint);
-  const int64_t count = constraint.matrices;
-  const int64_t vectors = std::min(form.rows, form.columns);
-  // Single numbers and rows of length 1 are common without a tag, the more so in half precision.
-  const bool is_telling =
-      vectors > 1 || (count == 1 && value.numel() > 1 && value.element_size() > 2);
-  return is_telling &&
-         std::abs((norm * norm / static_cast<double>(count * vectors)) - 1) <= kLargestRounding;
-}
-
-// Long random vectors are nearly orthonormal by chance, but the rounding of long ones averages out
-// too.
-double drift_of_a_rounded(const at::Tensor& x) {
-  const double rounding = rounding_drift(x.scalar_type());
-  return x.element_size() > 2 ? rounding / (x.size(2) == 1 ? 8 : 1)
-                              : rounding * std::min(1.0, 6 / std::sqrt(x.size(1)));
-}
-
-// Scaled identities and `orthogonal_` with a gain are starts of free weights, so only dense vectors
-// of unequal lengths tell of `make_orthogonal`.
-bool has_learnt_lengths(const at::Tensor& x) {
-  const at::Tensor lengths = lengths_of(x);
-  return x.size(2) > 1 && x.element_size() > 2 &&
-         2 * x.count_nonzero().item<int64_t>() > x.numel() &&
-         lengths.min().lt(0.999 * lengths.max().item<double>()).item<bool>();
-}
-
-bool satisfies(const at::Tensor& value, const Constraint& constraint, Clues& clues) {
-  if (constraint.has_lengths ? clues.squareness.value() * rounding_drift(at::kFloat) < 1
-                             : !could_be_orthonormal(value, constraint, clues.norm.value())) {
-    return false;
+  std::vector<Likeness> originals;
+  for (const at::Tensor& weight : remembered_weights()) {
+    if (shapes.contains(weight.sizes().vec()) && holds_matrix_values(weight) &&
+        constraint_of(weight).fits(weight)) {
+      originals.emplace_back(weight);
+    }
   }
+  std::vector<Measurement*> all;
+  for (std::vector<Likeness>* side : {&originals, &copies}) {
+    for (Likeness& each : *side) {
+      all.push_back(&each.first_entry);
+    }
+  }
+  Measurement::read(all);
+  std::vector<Constraint> tags(copies.size());
+  for (size_t i = 0; i < copies.size(); ++i) {
+    for (Likeness& original : originals) {
+      if (copies[i].is_copy_of(original)) {
+        const Constraint tag = constraint_of(original.value);
+        tags[i] = is_standard_start(original.value, tag) ? Constraint() : tag;
+        break;
+      }
+    }
+  }
+  return tags;
+}
+
+// The coarsest type that holds each entry, since a weight may have been cast up from it.
+at::ScalarType coarsest_type_of(const at::Tensor& value) {
+  const at::Tensor real = as_real(value.resolve_conj());
+  for (const at::ScalarType type : {at::kBFloat16, at::kHalf, at::kFloat}) {
+    if (real.to(type).to(real.dtype()).equal(real)) {
+      return type;
+    }
+  }
+  return at::kDouble;
+}
+
+// Whether the values meet `constraint` to the rounding of `type`, and could not do so by chance.
+bool meets(const at::Tensor& value, const Constraint& constraint, at::ScalarType type) {
   const at::Tensor x = as_matrices(value, constraint);
-  return drifts_at_most(x, drift_of_a_rounded(x), constraint.has_lengths) &&
-         (!constraint.has_lengths || has_learnt_lengths(x));
+  const int64_t pairs = x.size(0) * x.size(2) * (x.size(2) - 1) / 2;
+  double drift = rounding_drift(type);
+  if (c10::elementSize(type) == 2) {
+    // Long random vectors are nearly orthogonal, but the rounding of long ones averages out too.
+    drift *= std::min(1.0, 6 / std::sqrt(x.size(1)));
+    return pairs >= (constraint.has_lengths ? 3 : 1) &&
+           drifts_at_most(x, drift, constraint.has_lengths);
+  }
+  const bool is_one_unit_vector = !constraint.has_lengths && x.size(0) == 1 && x.size(1) > 1;
+  return (pairs > 0 || is_one_unit_vector) &&
+         drifts_at_most(x, pairs > 0 ? drift : drift / 8, constraint.has_lengths);
 }
 
-Constraint lost_constraint(const at::Tensor& value, Clues& clues) {
-  for (int64_t count = 1; clues.norm.value() > 0 && count <= value.size(0); ++count) {
+Constraint constraint_met_by(const at::Tensor& value) {
+  const at::ScalarType type = coarsest_type_of(value);
+  for (int64_t count = 1; count <= value.size(0); ++count) {
     for (const bool has_lengths : {false, true}) {
       for (const Arrangement arrangement : {Arrangement::Slices, Arrangement::TransposedFilters}) {
         const Constraint constraint{count, arrangement, has_lengths};
         if (constraint.fits(value) && (arrangement == Arrangement::Slices || value.dim() > 2) &&
-            satisfies(value, constraint, clues)) {
+            meets(value, constraint, type)) {
           return constraint;
         }
       }
@@ -91,32 +126,42 @@ Constraint lost_constraint(const at::Tensor& value, Clues& clues) {
   return {};
 }
 
+void refuse_if_lost(const Newcomer& suspect, const Constraint& lost, const char* evidence) {
+  const bool is_plain_matrix = lost.matrices == 1 && lost.arrangement == Arrangement::Slices;
+  TORCH_CHECK(!lost, in_words(suspect.value, place_in_words(suspect.group, suspect.index)),
+              " has no tag, but ", evidence, ". To keep it ", lost.adjective(), ", call make_",
+              lost.adjective(),
+              is_plain_matrix ? ""
+                              : c10::str(" on its module (it is a stack of ", lost.matrices, ")"),
+              " or copy_orthonormal_tags; to train it freely, call untag_orthonormal. Nothing "
+              "was changed");
+}
+
 } // namespace
 
-void refuse_lost_tags(const std::vector<Newcomer>& newcomers) {
+bool is_marked(const at::Tensor& parameter) {
+  return constraint_of(parameter) || is_marked_free(parameter);
+}
+
+void refuse_lost_tags(const std::vector<Newcomer>& newcomers, bool has_marks) {
   const ExactScope scope;
-  std::vector<Clues> clues(newcomers.size());
-  std::vector<Measurement*> all;
-  for (size_t i = 0; i < newcomers.size(); ++i) {
-    const at::Tensor& value = newcomers[i].value;
-    if (value.dim() >= 2 && value.numel() > 0 && value.layout() == at::kStrided &&
-        !is_marked_free(value)) {
-      clues[i] = clues_of(value);
-      all.insert(all.end(), {&clues[i].norm, &clues[i].squareness});
-    }
+  std::vector<Newcomer> suspects = newcomers;
+  std::erase_if(suspects, [](const Newcomer& each) {
+    return is_marked(each.value) || !holds_matrix_values(each.value);
+  });
+  if (suspects.empty()) {
+    return;
   }
-  Measurement::read(all);
-  for (size_t i = 0; i < newcomers.size(); ++i) {
-    const auto& [value, group, index] = newcomers[i];
-    const Constraint lost = lost_constraint(value, clues[i]);
-    const bool is_plain_matrix = lost.matrices == 1 && lost.arrangement == Arrangement::Slices;
-    TORCH_CHECK(!lost, in_words(value, place_in_words(group, index)), " is ", lost.adjective(),
-                " but has no tag, as in a clone or a loaded model. To keep it so, call make_",
-                lost.adjective(),
-                is_plain_matrix ? ""
-                                : c10::str(" on its module (it is a stack of ", lost.matrices, ")"),
-                " or copy_orthonormal_tags; to train it freely, call untag_orthonormal. Nothing "
-                "was changed");
+  const std::vector<Constraint> of_originals = tags_of_originals(suspects);
+  for (size_t i = 0; i < suspects.size(); ++i) {
+    const Newcomer& suspect = suspects[i];
+    refuse_if_lost(suspect, suspect.saved_tag, "the loaded state is that of a tagged weight");
+    refuse_if_lost(suspect, of_originals[i], "it is a copy of a tagged weight, as in a clone");
+    if (!has_marks) {
+      refuse_if_lost(suspect, constraint_met_by(suspect.value),
+                     "it is orthogonal and no parameter of the optimizer is tagged, as in a "
+                     "loaded model");
+    }
   }
 }
 

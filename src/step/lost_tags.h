@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include "stiefel/constraint.h"
 
 #include <vector>
 
@@ -10,10 +10,18 @@ namespace liestack::detail {
 struct Newcomer {
   at::Tensor value;
   size_t group, index;
+
+  /// The tag that it had when the optimizer's loaded state was saved.
+  Constraint saved_tag = {};
 };
 
-/// Throws for a matrix that is orthogonal to rounding and not marked as free, as in the clone of a
-/// tagged model.
-void refuse_lost_tags(const std::vector<Newcomer>& newcomers);
+/// Whether the user has said how `parameter` is to train, by a tag or by marking it as free.
+bool is_marked(const at::Tensor& parameter);
+
+/// Throws for an unmarked one of `newcomers` if there is evidence that it has lost a tag:
+///  - the loaded state is that of a tagged weight,
+///  - a tagged weight has the same values, as the original of a clone does, or
+///  - it is orthogonal, and the optimizer `has_marks` on no parameter at all.
+void refuse_lost_tags(const std::vector<Newcomer>& newcomers, bool has_marks);
 
 } // namespace liestack::detail

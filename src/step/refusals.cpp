@@ -3,6 +3,7 @@
 #include "stiefel/drift.h"
 #include "stiefel/tag_storage.h"
 #include "support/fail.h"
+#include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
 #include <ATen/ops/eye.h>
@@ -49,6 +50,19 @@ void refuse_gradient(const std::vector<Weight*>& weights) {
       "the gradient of ", weight_in_words(found == weights.end() ? *weights.front() : **found),
       " holds NaN or Inf, or its square overflows. Nothing was changed: skip "
       "this batch, or lower the learning rate");
+}
+
+void refuse_step(const Weight& weight) {
+  if (!std::ranges::all_of(weight.state, is_finite)) {
+    fail<NonFiniteGradientError>("the optimizer's state for ", weight_in_words(weight),
+                                 " holds NaN or Inf. Nothing was changed: load an earlier state, "
+                                 "or make a new optimizer");
+  }
+  fail<NonFiniteGradientError>(
+      "the step of ", weight_in_words(weight), " overflows ", weight.value.scalar_type(),
+      ", with lr ", weight.rule->lr, ", weight_decay ", weight.rule->weight_decay,
+      " and gradients of up to ", weight.gradient.to_dense().abs().max().item<double>(),
+      ". Nothing was changed: skip this batch, or lower the learning rate");
 }
 
 void refuse_unless_rounded(const std::vector<Weight*>& weights) {

@@ -11,6 +11,9 @@ std::string place_in_words(size_t group, size_t index);
 /// Throws a `NonFiniteGradientError` for the one of `weights` that deserves it.
 [[noreturn]] void refuse_gradient(const std::vector<Weight*>& weights);
 
+/// Throws a `NonFiniteGradientError` for a `weight` whose step cannot be held in its type.
+[[noreturn]] void refuse_step(const Weight& weight);
+
 /// Throws unless the drift of `weights` is rounding from outside that a step can absorb.
 void refuse_unless_rounded(const std::vector<Weight*>& weights);
 

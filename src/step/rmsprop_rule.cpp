@@ -34,4 +34,11 @@ Move RMSpropRule::move(Backend& backend, const RuleInput& input) const {
   return {input.x, direction, -lr, Velocity::Projection};
 }
 
+double RMSpropRule::longest_direction(const InputNorms& norms) const {
+  // A steady gradient has no variance to divide by.
+  const double most_each = centered ? HUGE_VAL : 1 / std::sqrt(1 - alpha);
+  return longest_quotient(norms.gradient, eps, most_each, norms.ones) +
+         (std::abs(momentum) * norms.state);
+}
+
 } // namespace liestack::detail

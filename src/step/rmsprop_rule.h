@@ -8,6 +8,7 @@ namespace liestack::detail {
 struct RMSpropRule : AdaptiveRule {
   [[nodiscard]] std::vector<std::string_view> state_names() const override;
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
+  [[nodiscard]] double longest_direction(const InputNorms& norms) const override;
 
   double alpha = 0;
   double eps = 0;

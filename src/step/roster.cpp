@@ -20,12 +20,16 @@ Weight* Roster::add(const at::Tensor& parameter, const Rule& rule, size_t group,
   Weight weight = variable_of(parameter, group, index);
   weight.gradient = parameter.grad();
   has_tags_ = has_tags_ || weight.constraint;
+  has_marks_ = has_marks_ || is_marked(parameter);
   if (!weight.gradient.defined()) {
     return nullptr;
   }
   if (!weight.constraint) {
-    if (memory_.doubts_tags && memory_.stepped.count(parameter.unsafeGetTensorImpl()) == 0) {
-      newcomers_.push_back({parameter, group, index});
+    void* key = parameter.unsafeGetTensorImpl();
+    if (memory_.doubts_tags && memory_.stepped.count(key) == 0) {
+      const auto saved = memory_.saved_tags.find(key);
+      newcomers_.push_back({parameter, group, index,
+                            saved == memory_.saved_tags.end() ? Constraint() : saved->second});
     }
     return nullptr;
   }
@@ -36,17 +40,20 @@ Weight* Roster::add(const at::Tensor& parameter, const Rule& rule, size_t group,
 
 void Roster::step(const std::function<void()>& step_untagged) {
   if (!newcomers_.empty()) {
-    refuse_lost_tags(newcomers_);
+    refuse_lost_tags(newcomers_, has_marks_);
   }
   for (const Weight& weight : weights_) {
-    for (const at::Tensor& tensor : weight.state) {
+    const auto check_shape = [&](const at::Tensor& tensor) {
       TORCH_CHECK(!tensor.defined() || tensor.sizes() == weight.value.sizes(),
                   "the optimizer's state has shape ", tensor.sizes(), " for ",
                   in_words(weight.value, place_in_words(weight.group, weight.index)),
                   ": load it into an optimizer of the same model");
-    }
+    };
+    std::ranges::for_each(weight.state, check_shape);
+    check_shape(weight.master);
   }
   Step step(weights_, memory_.workspace);
+  step.check();
   for (const Newcomer& newcomer : newcomers_) {
     memory_.stepped.insert(newcomer.value.unsafeGetTensorImpl());
   }

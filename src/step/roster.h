@@ -15,7 +15,16 @@ constexpr const char* kNoTagsWarning =
 
 /// What an optimizer keeps from step to step, apart from its groups and state.
 struct StepMemory {
+  using Tags = ska::flat_hash_map<void*, Constraint>;
+
+  /// After a load, the parameters may be another model's, which had these `tags`.
+  void start_over(Tags tags) {
+    stepped.clear();
+    saved_tags = std::move(tags);
+  }
+
   Workspace workspace;
+  Tags saved_tags;
 
   /// The untagged parameters that have taken a step.
   ska::flat_hash_set<void*> stepped;
@@ -42,7 +51,8 @@ class Roster {
     return !has_tags_ && !memory_.has_stepped && memory_.doubts_tags;
   }
 
-  /// Checks all, calls `step_untagged`, and then moves the tagged weights.
+  /// Checks all, calls `step_untagged`, and then moves the tagged weights. Until that call, nothing
+  /// has changed.
   void step(const std::function<void()>& step_untagged);
 
   [[nodiscard]] const std::vector<Weight>& weights() const { return weights_; }
@@ -52,6 +62,7 @@ class Roster {
   std::vector<Weight> weights_;
   std::vector<Newcomer> newcomers_;
   bool has_tags_ = false;
+  bool has_marks_ = false;
 };
 
 } // namespace liestack::detail

@@ -29,6 +29,15 @@ struct RuleInput {
   bool has_lengths;
 };
 
+/// Bounds on the Frobenius norms of one matrix's `RuleInput`.
+struct InputNorms {
+  /// Of the Riemannian gradient, and of each tensor of the state.
+  double gradient, state;
+
+  /// Of a matrix of ones.
+  double ones;
+};
+
 /// How much further than the rule says an orthogonal weight moves.
 struct Pace {
   double of_directions = 1;
@@ -45,6 +54,10 @@ class Rule {
   [[nodiscard]] virtual std::vector<std::string_view> state_names() const = 0;
 
   [[nodiscard]] virtual Move move(Backend& backend, const RuleInput& input) const = 0;
+
+  /// A bound on the norm of the move's direction, and on that of the move at a rate of 1. A loose
+  /// one only costs time (headroom.h).
+  [[nodiscard]] virtual double longest_direction(const InputNorms& norms) const = 0;
 
   [[nodiscard]] virtual Pace pace_with_lengths() const { return {}; }
 
@@ -78,6 +91,12 @@ at::Tensor tangent_gradient(Backend& backend, const RuleInput& input);
 /// A rule's ε, raised so that a zero gradient never gives 0 / 0.
 inline double safe_offset(double eps) {
   return std::max<double>(eps, std::numeric_limits<float>::min());
+}
+
+/// A bound on the norm of `Backend::divide_by_root` for values of that `norm`. The rule's own
+/// squares keep each entry below `most_each`, which is far tighter than ε.
+inline double longest_quotient(double norm, double eps, double most_each, double ones) {
+  return -worse(-norm / safe_offset(eps), -most_each * ones);
 }
 
 } // namespace liestack::detail

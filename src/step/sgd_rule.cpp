@@ -26,4 +26,10 @@ Move SGDRule::move(Backend& backend, const RuleInput& input) const {
   return {x, direction, -lr, Velocity::Projection};
 }
 
+double SGDRule::longest_direction(const InputNorms& norms) const {
+  const double buffer =
+      (std::abs(momentum) * norms.state) + ((1 + std::abs(dampening)) * norms.gradient);
+  return norms.gradient + ((1 + std::abs(momentum)) * buffer);
+}
+
 } // namespace liestack::detail

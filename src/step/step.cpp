@@ -1,6 +1,8 @@
 #include "step/step.h"
 
 #include "backend/exact_scope.h"
+#include "liestack/support/errors.h"
+#include "step/headroom.h"
 #include "step/refusals.h"
 #include "stiefel/drift.h"
 #include "stiefel/lengths.h"
@@ -15,6 +17,12 @@ namespace {
 
 // On a device, pieces of this many entries in all are under way before one wait.
 constexpr int64_t kMostQueuedEntries = int64_t{1} << 27;
+
+// At a rate of 0 not a bit may change, since torch.distributed.checkpoint takes such a step to
+// make an optimizer's state.
+bool moves(const Weight& weight) {
+  return weight.rule->lr != 0;
+}
 
 /// The matrices [begin, end) of an open bucket, and the backend that takes them.
 struct Piece {
@@ -64,6 +72,41 @@ void for_each_piece(const Bucket& bucket, Workspace& workspace, const Work& work
   });
 }
 
+/// What is measured of a piece before the step.
+struct Findings {
+  Findings() = default;
+
+  explicit Findings(const Piece& piece) {
+    Backend& backend = piece.backend;
+    const at::Tensor x = piece.of(piece.bucket.x());
+    probe =
+        probe_weight(backend, backend.arrange(x, x), piece.bucket.first().constraint.has_lengths);
+    gradient_norm = backend.frobenius_norm(backend.arrange(piece.of(piece.bucket.gradient()), x));
+    for (const at::Tensor& batch : piece.bucket.state()) {
+      state_norms.push_back(Measurement::norm_of(piece.of(batch)));
+    }
+  }
+
+  void list_measurements(std::vector<Measurement*>& list) {
+    list.insert(list.end(), {&probe.drift, &probe.squared_length, &gradient_norm});
+    for (Measurement& norm : state_norms) {
+      list.push_back(&norm);
+    }
+  }
+
+  Sizes sizes() {
+    double state = 0;
+    for (Measurement& norm : state_norms) {
+      state = worse(state, norm.value());
+    }
+    return {gradient_norm.value(), state, probe.squared_length.value()};
+  }
+
+  WeightProbe probe;
+  Measurement gradient_norm;
+  c10::SmallVector<Measurement, 3> state_norms;
+};
+
 /// A piece whose state is updated and whose geodesic is begun.
 class PieceUnderWay {
  public:
@@ -85,11 +128,17 @@ class PieceUnderWay {
     }
   }
 
-  void list_measurements(std::vector<Measurement*>& list) { geodesic_->list_measurements(list); }
+  void list_measurements(std::vector<Measurement*>& list) {
+    if (geodesic_) {
+      geodesic_->list_measurements(list);
+    }
+  }
 
   void finish() {
-    std::exchange(geodesic_, nullptr)->finish();
-    backend_.put_back(x_, arranged_x_);
+    if (geodesic_) {
+      std::exchange(geodesic_, nullptr)->finish();
+      backend_.put_back(x_, arranged_x_);
+    }
   }
 
  private:
@@ -102,6 +151,9 @@ class PieceUnderWay {
       gradient = backend_.sum({{rule.maximize ? -1. : 1., gradient}, {decay, arranged_x_}});
     }
     Move move = rule.move(backend_, {arranged_x_, gradient, state, like.age, type, has_lengths});
+    if (!moves(like)) {
+      return;
+    }
     const Pace pace = has_lengths ? rule.pace_with_lengths() : Pace();
     move.scale *= pace.of_directions;
     const LengthChange change{shortest_length(type, x_.size(1)),
@@ -142,11 +194,6 @@ struct Queue {
 
 Step::Step(std::span<Weight> weights, Workspace& workspace) : workspace_(workspace) {
   workspace_.backends.resize(at::get_num_threads());
-  sort_into_buckets(weights);
-  check();
-}
-
-void Step::sort_into_buckets(std::span<Weight> weights) {
   for (Weight& weight : weights) {
     // From the end, where the bucket that is not yet full is.
     auto to = buckets_.rbegin();
@@ -166,9 +213,6 @@ void Step::sort_into_buckets(std::span<Weight> weights) {
 
 void Step::check() {
   const ExactScope scope;
-  struct Findings {
-    Measurement drift, gradient_norm;
-  };
   std::vector<std::vector<Findings>> findings;
   std::vector<Measurement*> all;
   int64_t queued = 0;
@@ -177,15 +221,10 @@ void Step::check() {
     bucket.open(workspace_.batches);
     const Cut cut(bucket, workspace_);
     std::vector<Findings>& found = findings.emplace_back(cut.count);
-    for_each_piece(bucket, workspace_, [&](const Piece& piece) {
-      Backend& backend = piece.backend;
-      const at::Tensor x = piece.of(bucket.x());
-      found[piece.number] = {
-          probe_drift(backend, backend.arrange(x, x), bucket.first().constraint.has_lengths),
-          backend.frobenius_norm(backend.arrange(piece.of(bucket.gradient()), x))};
-    });
+    for_each_piece(bucket, workspace_,
+                   [&](const Piece& piece) { found[piece.number] = Findings(piece); });
     for (Findings& each : found) {
-      all.insert(all.end(), {&each.drift, &each.gradient_norm});
+      each.list_measurements(all);
     }
     queued += cut.limits.is_queued ? bucket.entries() : 0;
     if (cut.limits.is_queued && queued > kMostQueuedEntries) {
@@ -196,15 +235,36 @@ void Step::check() {
   for (size_t i = 0; i < buckets_.size(); ++i) {
     auto& [bucket, has_drifted] = buckets_[i];
     const double rounding = rounding_drift(at::toOpMathType(bucket.first().value.scalar_type()));
-    for (auto& [drift, gradient_norm] : findings[i]) {
-      if (!std::isfinite(gradient_norm.value())) {
+    bool is_ordinary = true;
+    for (Findings& found : findings[i]) {
+      if (!std::isfinite(found.gradient_norm.value())) {
         refuse_gradient(bucket.weights());
       }
-      has_drifted = has_drifted || !(drift.value() <= rounding);
+      has_drifted = has_drifted || !(found.probe.drift.value() <= rounding);
+      is_ordinary = is_ordinary && has_headroom(bucket.first(), found.sizes());
     }
     if (has_drifted) {
       refuse_unless_rounded(bucket.weights());
     }
+    if (!is_ordinary) {
+      for (const Weight* weight : bucket.weights()) {
+        check_on_a_copy(*weight, has_drifted);
+      }
+    }
+  }
+}
+
+void Step::check_on_a_copy(const Weight& weight, bool has_drifted) {
+  Weight copy = stand_in_for(weight);
+  Step trial({&copy, 1}, workspace_);
+  trial.buckets_.front().has_drifted = has_drifted;
+  try {
+    trial.take();
+  } catch (const DivergenceError&) {
+    refuse_step(weight);
+  }
+  if (!is_sound(copy)) {
+    refuse_step(weight);
   }
 }
 
@@ -214,11 +274,11 @@ void Step::take() {
   for (Checked& checked : buckets_) {
     Bucket& bucket = checked.bucket;
     bucket.open(workspace_.batches);
-    bucket.open_state(workspace_.batches);
     const bool is_queued = Cut(bucket, workspace_).limits.is_queued;
     for_each_piece(bucket, workspace_, [&](const Piece& piece) {
       const at::Tensor x = piece.of(bucket.x());
-      if (checked.has_drifted) { // By rounding from outside, such as a cast or a load.
+      // By rounding from outside, such as a cast or a load.
+      if (checked.has_drifted && moves(bucket.first())) {
         x.copy_(nearest_point(x, bucket.first().constraint.has_lengths));
       }
       if (!is_queued) {

@@ -15,10 +15,14 @@ struct Workspace {
 /// `weights`, in two halves, so that an optimizer can step its other parameters in between.
 class Step {
  public:
-  /// Throws, and changes nothing, if a gradient is not finite or a weight is off the manifold.
   Step(std::span<Weight> weights, Workspace& workspace);
 
-  /// Moves the weights and updates their state.
+  /// Throws if a gradient is not finite, a weight is off the manifold, or the step would overflow.
+  /// It changes nothing.
+  void check();
+
+  /// Moves the weights and updates their state. After `check`, only LibTorch can make it fail, as
+  /// when memory runs out.
   void take();
 
  private:
@@ -27,8 +31,7 @@ class Step {
     bool has_drifted = false;
   };
 
-  void sort_into_buckets(std::span<Weight> weights);
-  void check();
+  void check_on_a_copy(const Weight& weight, bool has_drifted);
 
   Workspace& workspace_;
   std::vector<Checked> buckets_;

@@ -5,10 +5,12 @@
 #include "stiefel/drift.h"
 #include "stiefel/lengths.h"
 #include "stiefel/tag_storage.h"
+#include "stiefel/tagged_weights.h"
 
 #include <ATen/OpMathType.h>
 #include <torch/csrc/autograd/function_hook.h>
 #include <torch/csrc/autograd/variable.h>
+#include <torch/version.h>
 
 #include <atomic>
 
@@ -20,7 +22,7 @@ void check_still_on_manifold(const at::Tensor& weight, const Constraint& constra
   const at::Tensor x = as_matrices(weight.to(at::toOpMathType(weight.scalar_type())), constraint);
   Backends backends;
   Backend& backend = backends.choose(x);
-  if (probe_drift(backend, backend.arrange(x, x), constraint.has_lengths).value() <=
+  if (probe_weight(backend, backend.arrange(x, x), constraint.has_lengths).drift.value() <=
       kLargestRounding) {
     return;
   }
@@ -42,6 +44,21 @@ class DriftWatch : public torch::autograd::FunctionPreHook {
 
   torch::autograd::variable_list operator()(
       const torch::autograd::variable_list& gradients) override {
+    watch();
+    return gradients;
+  }
+
+  // Compiled autograd calls this in each pass, in place of the hook. Nothing needs to be traced.
+#if TORCH_VERSION_MINOR >= 7
+  void compiled_args(torch::dynamo::autograd::CompiledNodeArgs& /*args*/) const override {
+    watch();
+  }
+#else
+  void compiled_args(torch::dynamo::autograd::CompiledNodeArgs& /*args*/) override { watch(); }
+#endif
+
+ private:
+  void watch() const {
     // On a device, a probe is a wait that accumulating gradients should not pay each time.
     constexpr int64_t kPassesPerProbe = 16;
     const auto held = weight_.lock();
@@ -55,13 +72,11 @@ class DriftWatch : public torch::autograd::FunctionPreHook {
         version_ = weight._version();
       }
     }
-    return gradients;
   }
 
- private:
   c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> weight_;
-  std::atomic<int64_t> version_ = 0;
-  std::atomic<int64_t> passes_ = 0;
+  mutable std::atomic<int64_t> version_ = 0;
+  mutable std::atomic<int64_t> passes_ = 0;
 };
 
 } // namespace
@@ -75,6 +90,7 @@ void vouch_for(const at::Tensor& weight) {
       hooks, [](const auto& hook) { return dynamic_cast<DriftWatch*>(hook.get()) != nullptr; });
   if (found == hooks.end()) { // The first `register_hook` on a tensor drops it too.
     found = hooks.insert(found, std::make_unique<DriftWatch>(weight));
+    remember_tagged(weight);
   }
   static_cast<DriftWatch&>(**found).reset(weight._version());
 }

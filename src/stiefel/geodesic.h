@@ -62,7 +62,8 @@ constexpr double kLongestSeries = 64;
 /// drift dies out by itself.
 constexpr double kSelfCorrecting = 0.9;
 
-/// A whole move of any size, by an eigendecomposition in double precision.
+/// A whole move of any size, by an eigendecomposition in double precision. It throws a
+/// `DivergenceError` for one that has overflowed.
 void follow_long_geodesic(Backend& backend, Move move);
 
 /// x += Σ products, which is rounded to the size of the sum before it is to that of `x`.

@@ -56,9 +56,13 @@ double shortest_length(at::ScalarType type, int64_t entries) {
   }
 }
 
-Measurement probe_drift(Backend& backend, const at::Tensor& w, bool has_lengths) {
-  return has_lengths ? backend.probe_scaled_drift(w, backend.column_products({{w, w}})[0].rsqrt_())
-                     : backend.probe_drift(w);
+WeightProbe probe_weight(Backend& backend, const at::Tensor& w, bool has_lengths) {
+  if (!has_lengths) {
+    return {backend.probe_drift(w), Measurement(1)};
+  }
+  const at::Tensor squares = backend.column_products({{w, w}})[0];
+  const Measurement of_squares = Measurement::norm_of(squares);
+  return {backend.probe_scaled_drift(w, squares.rsqrt_()), of_squares};
 }
 
 // D − W·S, where S = (WᴴD + DᴴW) / (ℓᵢ² + ℓⱼ²) off the diagonal.

@@ -9,8 +9,16 @@ namespace liestack::detail {
 /// A vector of `entries` numbers of `type` that is shorter than this has no direction.
 double shortest_length(at::ScalarType type, int64_t entries);
 
-/// `Backend::probe_drift` of X, for a weight with or without lengths.
-Measurement probe_drift(Backend& backend, const at::Tensor& w, bool has_lengths);
+/// What can be found of a weight in O(mn).
+struct WeightProbe {
+  /// `Backend::probe_drift` of X.
+  Measurement drift;
+
+  /// A bound on each ℓ².
+  Measurement squared_length;
+};
+
+WeightProbe probe_weight(Backend& backend, const at::Tensor& w, bool has_lengths);
 
 /// out = keep · out + the projection of the move's D on the tangent space at its W. It returns n×n
 /// matrices with the norm of the part that it removed.

@@ -5,6 +5,7 @@
 #include "stiefel/lengths.h"
 #include "stiefel/polar.h"
 #include "stiefel/tag_storage.h"
+#include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
 
@@ -22,13 +23,16 @@ void check_weight(const at::Tensor& weight, int64_t stack) {
               weight.size(0), " rows, got ", stack);
 }
 
+std::string Tagging::in_words() const {
+  return c10::str("the weight ", name.empty() ? "" : "\"" + name + "\" ", "of shape ",
+                  weight.sizes());
+}
+
 void Tagging::check() const {
   check_weight(weight, constraint.matrices);
-  const std::string words =
-      c10::str("the weight ", name.empty() ? "" : "\"" + name + "\" ", "of shape ", weight.sizes());
+  const std::string words = in_words();
   const at::Tensor x = as_matrices(weight.detach(), constraint);
-  TORCH_CHECK(x.isfinite().all().item<bool>(), words,
-              " holds NaN or Inf: initialise it with finite values");
+  TORCH_CHECK(is_finite(x), words, " holds NaN or Inf: initialise it with finite values");
   if (determinant) {
     TORCH_CHECK(std::abs(*determinant) == 1, "determinant must be 1 or -1, got ", *determinant);
     TORCH_CHECK(x.size(1) == x.size(2) && !x.is_complex(),
@@ -36,16 +40,23 @@ void Tagging::check() const {
                 " can reach every point: leave determinant unset");
   }
   if (constraint.has_lengths) {
-    const at::Tensor lengths = lengths_of(x).flatten();
-    const auto shortest = lengths.min().item<double>();
-    TORCH_CHECK(shortest >= shortest_length(x.scalar_type(), x.size(1)) / 2,
-                MatrixForm(weight, constraint).rows_are_vectors ? "row " : "column ",
-                lengths.argmin().item<int64_t>(), " of ", words, " has length ", shortest,
-                ", and so no direction to keep orthogonal: leave that weight free",
-                name.empty() ? "" : " with a filter", ", or start it from small random values");
-    TORCH_CHECK(lengths.square().isfinite().all().item<bool>(), words,
+    check_directions();
+    TORCH_CHECK(is_finite(lengths_of(x).square()), words,
                 " is so large that its squares overflow: scale it down");
   }
+}
+
+void Tagging::check_directions() const {
+  // As under learnt lengths, so that the vectors of a square weight are its outputs.
+  const MatrixForm form(weight, {constraint.matrices, constraint.arrangement, true});
+  const at::Tensor x = as_matrices(weight.detach(), form);
+  const at::Tensor lengths = lengths_of(x).flatten();
+  const auto shortest = lengths.min().item<double>();
+  const double least = constraint.has_lengths ? shortest_length(x.scalar_type(), x.size(1)) / 2 : 0;
+  TORCH_CHECK(shortest > least, form.rows_are_vectors ? "row " : "column ",
+              lengths.argmin().item<int64_t>(), " of ", in_words(), " has length ", shortest,
+              ", and so no direction to keep orthogonal: leave that weight free",
+              name.empty() ? "" : " with a filter", ", or start it from small random values");
 }
 
 void Tagging::apply() const {

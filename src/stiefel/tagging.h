@@ -18,7 +18,13 @@ struct Tagging {
   /// Throws if `apply` cannot work. It changes nothing.
   void check() const;
 
+  /// Throws if a vector has no direction, so that `apply` would make one up.
+  void check_directions() const;
+
   void apply() const;
+
+ private:
+  [[nodiscard]] std::string in_words() const;
 };
 
 /// Throws unless `weight` is a dense float tensor that can hold `stack` matrices.

@@ -29,6 +29,24 @@ inline double epsilon(at::ScalarType type) {
   }
 }
 
+/// The largest finite number of `type`.
+inline double largest_number(at::ScalarType type) {
+  switch (c10::toRealValueType(type)) {
+  case at::kHalf:
+    return std::numeric_limits<at::Half>::max();
+  case at::kBFloat16:
+    return std::numeric_limits<at::BFloat16>::max();
+  case at::kFloat:
+    return std::numeric_limits<float>::max();
+  default:
+    return std::numeric_limits<double>::max();
+  }
+}
+
+inline bool is_finite(const at::Tensor& tensor) {
+  return tensor.isfinite().all().item<bool>();
+}
+
 /// Like torch's Python optimizers, treats a complex number as two real ones.
 inline at::Tensor as_real(const at::Tensor& tensor) {
   return tensor.is_complex() ? at::view_as_real(tensor) : tensor;

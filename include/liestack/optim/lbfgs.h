@@ -19,8 +19,9 @@ class StiefelLBFGS : public torch::optim::LBFGS {
   /// Takes up to `max_iter` iterations, and returns the loss from before them. `closure` clears the
   /// gradients, computes the loss, calls `backward()` and returns the loss.
   ///
-  /// A trial that gives NaN or Inf is stepped back from. If the first call of `closure` does, this
-  /// throws a `NonFiniteGradientError`. After any error, the parameters are at the best point.
+  /// A trial that gives NaN or Inf is stepped back from. If the first call of `closure` does, or
+  /// the loss falls without end, this throws a `NonFiniteGradientError`. If `closure` throws, the
+  /// parameters are at the best point so far. After any other error, nothing has changed.
   at::Tensor step(LossClosure closure) override;
 
   /// Why the last step ended, and where.

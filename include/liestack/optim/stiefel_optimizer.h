@@ -24,11 +24,12 @@ template <typename Base> class StiefelOptimizer : public Base {
   using Base::Base;
 
   /// Takes one step. It throws, before changing any parameter or state, if a tagged weight is far
-  /// from orthonormal or its gradient is not finite, and if an untagged matrix is orthonormal at
-  /// its first step without `untag_orthonormal`.
+  /// from orthonormal, if its gradient is not finite or its step would overflow, and if a matrix
+  /// has lost its tag, as in a clone. An error of LibTorch's own, as when memory runs out, can
+  /// leave the step half done.
   at::Tensor step(torch::optim::Optimizer::LossClosure closure = nullptr) override;
 
-  /// Writes the state and the options of each group.
+  /// Writes the state, the options of each group, and which parameters are tagged.
   void save(torch::serialize::OutputArchive& archive) const override;
 
   /// Reads what `save`, or that of `Base`, wrote. If the state belongs to parameters of other

@@ -70,7 +70,8 @@ class WeightFilter {
 /// Tags the weights of all linear, convolutional, recurrent and attention layers in `module`, and
 /// returns their names. Each group of a convolution, each gate, and each head's query, key and
 /// value is a matrix of its own. Frozen weights, embeddings and what is tied to them, norms and
-/// biases are left alone. If one weight cannot be tagged, it throws and changes none.
+/// biases are left alone. If there is no weight to tag, or one cannot be tagged, such as one of
+/// zeros, it throws and changes none.
 std::vector<std::string> make_orthogonal(torch::nn::Module& module,
                                          const WeightFilter& filter = {});
 
@@ -86,9 +87,11 @@ bool is_tagged_orthonormal(const at::Tensor& weight);
 bool is_tagged_orthogonal(const at::Tensor& weight);
 
 /// Removes either tag, if there is one, and marks `weight` as meant to be free. The values stay.
-/// Without that mark, the optimizers take an untagged orthonormal matrix for one that has lost its
-/// tag.
+/// The optimizers never take a weight with that mark for one that has lost its tag.
 void untag_orthonormal(const at::Tensor& weight);
+
+/// The same for each matrix among the parameters of `module`.
+void untag_orthonormal(torch::nn::Module& module);
 
 /// Gives each tensor of `to` the tag, or the lack of one, of its counterpart in `from`:
 /// `copy_orthonormal_tags(model->parameters(), clone->parameters())`.

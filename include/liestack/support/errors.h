@@ -11,8 +11,8 @@ class DivergenceError : public c10::Error {
   using Error::Error;
 };
 
-/// An optimizer has refused a gradient that holds NaN or Inf. Nothing was changed, so the caller
-/// can skip the batch and go on.
+/// An optimizer has refused a gradient that holds NaN or Inf, or a step that would overflow.
+/// Nothing was changed, so the caller can skip the batch and go on.
 class NonFiniteGradientError : public DivergenceError {
  public:
   using DivergenceError::DivergenceError;

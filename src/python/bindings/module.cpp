@@ -2,6 +2,8 @@
 #include "liestack/support/errors.h"
 #include "support/interrupt.h"
 
+#include <torch/csrc/Exceptions.h>
+
 #include <chrono>
 
 namespace liestack::python {
@@ -20,22 +22,34 @@ void raise_pending_signals() {
   }
 }
 
+// The CPU's allocator has no type of error of its own.
+bool is_out_of_memory(const c10::Error& error) {
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+         error.msg().find("DefaultCPUAllocator") != std::string::npos;
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
 void translate(std::exception_ptr thrown) {
   const auto raise = [](const char* type, const c10::Error& error) {
     PyErr_SetString(py::module_::import("liestack._errors").attr(type).ptr(), error.msg().c_str());
   };
   try {
-    std::rethrow_exception(std::move(thrown));
+    std::rethrow_exception(thrown);
   } catch (const NonFiniteGradientError& error) {
     raise("NonFiniteGradientError", error);
   } catch (const DivergenceError& error) {
     raise("DivergenceError", error);
   } catch (const c10::Error& error) {
-    raise("Error", error);
+    is_out_of_memory(error) ? torch::translate_exception_to_python(thrown) : raise("Error", error);
   }
 }
 
 } // namespace
+
+void raise_as_torchs(const std::exception_ptr& thrown) {
+  torch::translate_exception_to_python(thrown);
+  throw py::error_already_set();
+}
 
 PYBIND11_MODULE(_core, module) {
   detail::check_for_interrupt = raise_pending_signals;

@@ -100,14 +100,21 @@ class Stepper {
     if (roster.lacks_tags() && PyErr_WarnEx(PyExc_UserWarning, detail::kNoTagsWarning, 3) != 0) {
       throw py::error_already_set();
     }
-    {
+    bool has_begun = false;
+    try {
       const py::gil_scoped_release no_gil;
       roster.step([&] {
+        has_begun = true;
         if (has_untagged) {
           const py::gil_scoped_acquire gil;
           step_untagged(untagged);
         }
       });
+    } catch (const c10::Error&) {
+      if (has_begun) { // Our own errors promise that nothing has changed.
+        raise_as_torchs(std::current_exception());
+      }
+      throw;
     }
     for (size_t i = 0; const Weight& weight : roster.weights()) {
       const py::dict& state = weights_states[i];
@@ -118,6 +125,14 @@ class Stepper {
       }
       ++i;
     }
+  }
+
+  void start_over(const std::vector<std::pair<at::Tensor, std::string>>& saved_tags) {
+    detail::StepMemory::Tags tags;
+    for (const auto& [parameter, text] : saved_tags) {
+      tags[parameter.unsafeGetTensorImpl()] = detail::constraint_in(text);
+    }
+    memory_.start_over(std::move(tags));
   }
 
  private:
@@ -178,7 +193,7 @@ std::vector<Weight> variables_of(const std::vector<at::Tensor>& parameters) {
 }
 
 at::Tensor step_lbfgs(detail::Lbfgs& lbfgs, const py::dict& group,
-                      const std::function<at::Tensor()>& closure) {
+                      const std::function<std::optional<at::Tensor>()>& closure) {
   detail::LbfgsSettings settings{};
   read(group, "lr", settings.lr);
   read(group, "max_iter", settings.max_iter);
@@ -190,7 +205,7 @@ at::Tensor step_lbfgs(detail::Lbfgs& lbfgs, const py::dict& group,
   settings.maximize = group.contains("maximize") && group["maximize"].cast<bool>();
   const auto variables = variables_of(group["params"].cast<std::vector<at::Tensor>>());
   const py::gil_scoped_release no_gil;
-  return lbfgs.step(variables, settings, closure);
+  return lbfgs.step(variables, settings, [&] { return closure().value_or(at::Tensor()); });
 }
 
 } // namespace
@@ -198,7 +213,8 @@ at::Tensor step_lbfgs(detail::Lbfgs& lbfgs, const py::dict& group,
 void bind_optimizers(py::module_& module) {
   py::class_<Stepper>(module, "Stepper", py::module_local())
       .def(py::init<std::string>())
-      .def("step", &Stepper::step);
+      .def("step", &Stepper::step)
+      .def("start_over", &Stepper::start_over);
 
   py::class_<LBFGSStatus>(module, "LBFGSStatus", py::module_local())
       .def_property_readonly("stop", [](const LBFGSStatus& status) { return name_of(status.stop); })

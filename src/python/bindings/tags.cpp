@@ -2,6 +2,7 @@
 #include "liestack/stiefel/geometry.h"
 #include "nn/layer_weights.h"
 #include "stiefel/drift_watch.h"
+#include "stiefel/tag_storage.h"
 
 #include <torch/csrc/autograd/variable.h>
 
@@ -38,7 +39,11 @@ void bind_tags(py::module_& module) {
         has_lengths ? make_orthogonal(weight, options) : make_orthonormal(weight, options);
       },
       WithoutGil());
-  module.def("untag", untag_orthonormal);
+  module.def("untag", py::overload_cast<const at::Tensor&>(untag_orthonormal));
+  module.def("constraint_of", [](const at::Tensor& weight) {
+    const detail::Constraint constraint = detail::constraint_of(weight);
+    return constraint ? text_of(constraint) : "";
+  });
   module.def("copy_tags", copy_orthonormal_tags);
   module.def("read_tag", [](const at::Tensor& weight) { return weight.name(); });
   module.def("write_tag", [](const at::Tensor& weight, const std::string& tag) {

@@ -10,4 +10,4 @@ class DivergenceError(Error):
 
 
 class NonFiniteGradientError(DivergenceError):
-    """A step has refused a gradient that holds NaN or Inf, and has changed nothing."""
+    """A step would have met NaN or Inf, in a gradient or by overflow, and has changed nothing."""

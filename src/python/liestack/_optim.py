@@ -1,7 +1,9 @@
 """torch.optim's optimizers, with the tagged parameters handed to the core."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar
 
 import torch
@@ -11,9 +13,28 @@ from liestack import _core
 from liestack._errors import Error
 from liestack._tags import is_sharded
 
+StateDict = dict[str, Any]
 
-def _is_tagged(parameter: Tensor) -> bool:
-    return _core.is_tagged_orthonormal(parameter) or _core.is_tagged_orthogonal(parameter)
+_HALF_TYPES = (torch.float16, torch.bfloat16)
+
+
+def _widen(state: dict[str, Any], weight: Tensor) -> None:
+    """Gives a half-precision weight's state the entries and types that a step would.
+
+    torch.distributed.checkpoint loads into a new optimizer's state, and Adagrad has made its own.
+    """
+    state.setdefault("master", weight.detach())
+    for name, value in state.items():
+        if isinstance(value, Tensor) and value.dtype in _HALF_TYPES:
+            state[name] = value.float()
+
+
+def _narrow(state: dict[str, Any], parameter: Tensor) -> None:
+    """Undoes that for torch's own step, once the weight is untagged."""
+    del state["master"]
+    for name, value in state.items():
+        if isinstance(value, Tensor) and name != "step":
+            state[name] = value.to(parameter.dtype)
 
 
 class _Stiefel(torch.optim.Optimizer):
@@ -31,6 +52,44 @@ class _Stiefel(torch.optim.Optimizer):
         if problem:
             self.param_groups.pop()
             raise Error(problem)
+
+    # Our parts of these two are hooks, placed so that the user's own see and set the final state.
+    def state_dict(self) -> StateDict:
+        """As torch's."""
+        with self.register_state_dict_post_hook(lambda _, packed: self._complete(packed), True):
+            return super().state_dict()
+
+    def load_state_dict(self, state_dict: StateDict) -> None:
+        """As torch's, but the float32 state of a half-precision tagged weight stays float32."""
+        finishers: list[Callable[[], None]] = []
+
+        def begin(_: Any, hooked: StateDict) -> StateDict:
+            own = {**hooked}
+            finishers.append(self._begin_loading(own))
+            return own
+
+        with (
+            self.register_load_state_dict_pre_hook(begin),
+            self.register_load_state_dict_post_hook(lambda _: finishers.pop()(), prepend=True),
+        ):
+            super().load_state_dict(state_dict)
+
+    def _complete(self, state_dict: StateDict) -> None:
+        """Adds to what torch has packed."""
+        raise NotImplementedError
+
+    def _begin_loading(self, state_dict: StateDict) -> Callable[[], None]:
+        """Takes from `state_dict` what torch must not see. Returns what to do after its load."""
+        raise NotImplementedError
+
+    def _by_key(self, state_dict: StateDict) -> dict[Any, Tensor]:
+        """The parameters, by what `state_dict` calls them. Torch checks that the groups match."""
+        groups = zip(state_dict["param_groups"], self.param_groups, strict=False)
+        return {
+            key: parameter
+            for saved, group in groups
+            for key, parameter in zip(saved["params"], group["params"], strict=False)
+        }
 
 
 class _FirstOrder(_Stiefel):
@@ -62,6 +121,9 @@ class _FirstOrder(_Stiefel):
         step: Any = super().step.__func__  # type: ignore[attr-defined]
         if getattr(step, "hooked", False):  # The hooks have run around our own step.
             step = step.__wrapped__
+        for parameter in chain.from_iterable(untagged):
+            if "master" in self.state.get(parameter, ()):
+                _narrow(self.state[parameter], parameter)
         groups = self.param_groups
         self.param_groups = [
             {**group, "params": some} for group, some in zip(groups, untagged, strict=True) if some
@@ -71,19 +133,40 @@ class _FirstOrder(_Stiefel):
         finally:
             self.param_groups = groups
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """As torch's, but the float32 state of a half-precision tagged weight stays float32."""
-        loaded: list[dict[str, Any]] = []
-        with self.register_load_state_dict_pre_hook(lambda _, hooked: loaded.append(hooked)):
-            super().load_state_dict(state_dict)
-        for group, saved in zip(self.param_groups, loaded[0]["param_groups"], strict=True):
-            for parameter, key in zip(group["params"], saved["params"], strict=True):
-                if _is_tagged(parameter) and key in loaded[0]["state"]:
-                    self.state[parameter] = {
-                        name: value.to("cpu" if name == "step" else parameter.device, copy=True)
-                        for name, value in loaded[0]["state"][key].items()
-                        if value is not None
-                    }
+    def _complete(self, state_dict: StateDict) -> None:
+        # The tags go where a module's state_dict has its versions. Under a key of their own,
+        # torch.distributed.checkpoint would refuse each checkpoint that lacks it.
+        states: Any = OrderedDict(state_dict["state"])
+        states._metadata = {}
+        parameters = self._by_key(state_dict)
+        for key, parameter in parameters.items():
+            if tag := _core.constraint_of(parameter):
+                states._metadata[key] = tag
+                if states.get(key) and parameter.requires_grad and parameter.dtype in _HALF_TYPES:
+                    _widen(states[key], parameter)
+        if states and self._kind == "sgd":
+            # If one parameter has a state, that package wants one for all that train.
+            for group in state_dict["param_groups"]:
+                for key in group["params"] if group["momentum"] == 0 else []:
+                    states.setdefault(key, {})
+        state_dict["state"] = states
+
+    def _begin_loading(self, state_dict: StateDict) -> Callable[[], None]:
+        states, parameters = state_dict["state"], self._by_key(state_dict)
+        tags = getattr(states, "_metadata", {})
+
+        def finish() -> None:
+            self._stepper.start_over(
+                [(parameters[key], tags[key]) for key in parameters & tags.keys()]
+            )
+            for key, parameter in parameters.items():
+                if key in states and (key in tags or _core.constraint_of(parameter)):
+                    state = self.state[parameter]
+                    for name, saved in states[key].items():
+                        if isinstance(saved, Tensor):  # Torch has cast it to the weight's type.
+                            state[name] = saved.to(state[name].device, copy=True)
+
+        return finish
 
 
 class StiefelSGD(_FirstOrder, torch.optim.SGD):
@@ -136,25 +219,50 @@ class StiefelLBFGS(_Stiefel, torch.optim.LBFGS):
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
         """Takes up to `max_iter` iterations, and returns the loss from before them."""
 
-        def loss_as_tensor() -> Tensor:
+        def loss_as_tensor() -> Tensor | None:
             loss = closure()
-            if loss is None:
-                raise Error("the closure must return the loss")
-            return loss if isinstance(loss, Tensor) else torch.tensor(loss, dtype=torch.float64)
+            if loss is None or isinstance(loss, Tensor):
+                return loss
+            return torch.tensor(loss, dtype=torch.float64, device="cpu")
 
         return self._lbfgs.step(self._only_group(), loss_as_tensor)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "lbfgs": self._lbfgs.state()}
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        super().add_param_group(param_group)
+        self._list_parameters_in_state()
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._lbfgs.restore(self._only_group()["params"], state_dict.get("lbfgs", []))
-        super().load_state_dict(state_dict)
+    def _list_parameters_in_state(self) -> None:
+        # torch.distributed.checkpoint wants a state for each, and would step to get one.
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                self.state.setdefault(parameter, {})
+
+    def _complete(self, state_dict: StateDict) -> None:
+        # That package keeps only the state of parameters that train. It stores a tuple whole, where
+        # it would load a list's tensors into those of the new optimizer, which are of other sizes.
+        parameters = self._by_key(state_dict)
+        key = max(parameters, key=lambda each: parameters[each].requires_grad)
+        states = state_dict["state"]
+        states[key] = {**states.get(key, {}), "lbfgs": tuple(self._lbfgs.state())}
+
+    def _begin_loading(self, state_dict: StateDict) -> Callable[[], None]:
+        history = state_dict.get("lbfgs", ())  # Where release 0.2.0 put it.
+        states = state_dict["state"] = {key: {**each} for key, each in state_dict["state"].items()}
+        for state in states.values():
+            history = state.pop("lbfgs", history)
+        lbfgs = _core.Lbfgs()
+        lbfgs.restore(self._only_group()["params"], history)
+
+        def finish() -> None:
+            self._lbfgs = lbfgs
+
+        return finish
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "lbfgs": self._lbfgs.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: value for name, value in state.items() if name != "lbfgs"})
+        self._list_parameters_in_state()
         if "lbfgs" in state:
             self._lbfgs.restore(self._only_group()["params"], state["lbfgs"])

@@ -1,8 +1,11 @@
 """Tags for tensors and modules. The core holds them, and this makes them follow Python's copies."""
 
 import inspect
+import operator
+import reprlib
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, SupportsIndex, overload
 
@@ -84,6 +87,8 @@ def _layout_of(layer: nn.Module) -> tuple[LayerKind, int]:
 def _on_name_and_weight(filter: Callable[..., bool] | None) -> Callable[[str, Tensor], bool]:
     if filter is None:
         return lambda name, weight: True
+    if not callable(filter):
+        raise TypeError(f"filter must be a function of a weight's name, got {reprlib.repr(filter)}")
     try:
         inspect.signature(filter).bind("name")
     except TypeError:
@@ -110,6 +115,15 @@ def _tag_module(module: nn.Module, has_lengths: bool, filter: Filter | None) -> 
     return names
 
 
+def _whole_number(name: str, value: Any) -> int | None:
+    if value is None:
+        return None
+    with suppress(TypeError):
+        if abs(number := operator.index(value)) < 2**63:
+            return number
+    raise TypeError(f"{name} must be one whole number, got {reprlib.repr(value)}")
+
+
 def _tag(
     target: Tensor | nn.Module,
     has_lengths: bool,
@@ -124,7 +138,15 @@ def _tag(
     if not isinstance(target, Tensor) or filter is not None:
         raise TypeError("pass a module and any filter, or else one weight")
     _check_is_whole(target, "the weight")
-    _core.tag(target, has_lengths, stack, None if determinant is None else int(determinant))
+    with suppress(ValueError, RuntimeError):  # An array is no sign.
+        if determinant is not None and determinant in (1, -1):  # Also as a float, from `sign`.
+            determinant = int(determinant)
+    _core.tag(
+        target,
+        has_lengths,
+        _whole_number("stack", stack),
+        _whole_number("determinant", determinant),
+    )
     _keep_tag(target)
     return None
 
@@ -170,12 +192,18 @@ def make_orthonormal(
     return _tag(target, False, filter, stack, determinant)
 
 
-def untag_orthonormal(weight: Tensor) -> None:
-    """Removes either tag, and marks the weight as meant to be free although it is orthogonal."""
-    if not isinstance(weight, Tensor):
-        raise TypeError(f"pass one weight at a time, got a {type(weight).__name__}")
-    _core.untag(weight)
-    _keep_tag(weight)
+def untag_orthonormal(weight: Tensor | nn.Module) -> None:
+    """Removes either tag, and marks the weight, or each matrix of a module, as meant to be free."""
+    if isinstance(weight, nn.Module):
+        shaped = (each for each in weight.parameters() if not nn.parameter.is_lazy(each))
+        weights: list[Tensor] = [each for each in shaped if each.dim() >= 2]
+    elif isinstance(weight, Tensor):
+        weights = [weight]
+    else:
+        raise TypeError(f"pass a module or one weight, got a {type(weight).__name__}")
+    for each in weights:
+        _core.untag(each)
+        _keep_tag(each)
 
 
 def copy_orthonormal_tags(sources: Iterable[Tensor], targets: Iterable[Tensor]) -> None:

@@ -114,7 +114,9 @@ at::Tensor Factor::project(const Place& place, const at::Tensor& vector) const {
 
 at::Tensor Factor::move(const Place& from, const at::Tensor& tangent, double time) const {
   if (!variable_.constraint) {
-    return from.value.add(tangent, time);
+    // Unlike a product, `add` throws for a factor that the type cannot hold.
+    return time <= largest_number(tangent.scalar_type()) ? from.value.add(tangent, time)
+                                                         : tangent.mul(time);
   }
   at::Tensor x = from.value.clone();
   Backend& backend = backends_.choose(x);

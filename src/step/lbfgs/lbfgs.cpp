@@ -31,6 +31,10 @@ constexpr double kLargestLastingTurn = 0.15;
 
 constexpr int64_t kMostTrials = 25;
 
+// A small gradient may only mean a small loss, so the minimum must be near too. No tolerance asks
+// for it to be nearer than this.
+constexpr double kNearEnough = 1e-7;
+
 void check(const LbfgsSettings& settings) {
   TORCH_CHECK(settings.lr > 0 && std::isfinite(settings.lr), "lr must be positive and finite, got ",
               settings.lr);
@@ -62,7 +66,7 @@ void refuse_lost_tags_among(const std::vector<Weight>& variables) {
       untagged.push_back({variable.value, variable.group, variable.index});
     }
   }
-  refuse_lost_tags(untagged);
+  refuse_lost_tags(untagged, std::ranges::any_of(variables, is_marked, &Weight::value));
 }
 
 } // namespace
@@ -127,11 +131,20 @@ class Lbfgs::Descent {
     return std::abs(again.loss - point_.loss) > 16 * point_.rounding;
   }
 
+  // Where the curvature so far puts it, which no factor on the loss changes.
+  bool minimum_is_near() {
+    if (point_.gradient_norm == 0 || pairs_.empty()) {
+      return point_.gradient_norm == 0;
+    }
+    return direction().first.abs().max().item<double>() <=
+           std::max(settings_.tolerance_grad, kNearEnough);
+  }
+
   // Takes note of `point_`, and says whether to stop there.
   std::optional<LBFGSStop> arrive() {
     status_.loss = closures_loss();
     status_.gradient_norm = point_.gradient_norm;
-    if (manifold_.gradient_is_within(point_, settings_.tolerance_grad)) {
+    if (manifold_.gradient_is_within(point_, settings_.tolerance_grad) && minimum_is_near()) {
       return LBFGSStop::Gradient;
     }
     if (point_.loss < records_.loss - point_.rounding ||
@@ -165,10 +178,25 @@ class Lbfgs::Descent {
     const auto [along, first_time] = direction();
     const Trial start{0, point_.loss, inner_product(point_.gradient, along)};
     Point next;
+    bool has_overflowed = false;
+    bool is_falling_far_out = false;
     const auto try_at = [&, &along = along](double time) {
-      next = manifold_.move(point_, along, time);
-      evaluate(next);
-      return Trial{time, next.is_finite() ? next.loss : NAN, inner_product(next.gradient, along)};
+      Trial trial{time, NAN, NAN};
+      if (std::optional<Point> moved = manifold_.move(point_, along, time)) {
+        evaluate(next = *std::move(moved));
+        trial = {time, next.is_finite() ? next.loss : NAN, inner_product(next.gradient, along)};
+      }
+      has_overflowed = has_overflowed || std::isnan(trial.loss);
+      is_falling_far_out =
+          is_falling_far_out ||
+          (trial.loss < start.loss && falls_steeply(trial, start) && manifold_.is_vast(next));
+      if (has_overflowed && is_falling_far_out) {
+        fail<NonFiniteGradientError>(
+            "the loss goes on from ", closures_loss(),
+            " until it or a parameter overflows, so it has "
+            "no optimum. Nothing was changed: check its sign, or add a term that bounds it");
+      }
+      return trial;
     };
     std::optional<Trial> found;
     try {
@@ -226,20 +254,71 @@ class Lbfgs::Descent {
   Point point_;
 };
 
+/// All that a step changes, as it was before.
+class Lbfgs::Backup {
+ public:
+  Backup(Lbfgs& owner, const std::vector<Weight>& variables)
+      : owner_(owner), variables_(variables), status_(owner.status_), records_(owner.records_),
+        layout_(owner.layout_) {
+    owner.pairs_.remember();
+    for (const Weight& variable : variables) {
+      values_.push_back(variable.value.detach().clone());
+    }
+  }
+
+  Backup(const Backup&) = delete;
+  Backup& operator=(const Backup&) = delete;
+  ~Backup() { owner_.pairs_.forget(); }
+
+  void restore() const {
+    for (size_t i = 0; i < variables_.size(); ++i) {
+      variables_[i].value.detach().copy_(values_[i]);
+    }
+    owner_.pairs_.go_back();
+    owner_.status_ = status_;
+    owner_.records_ = records_;
+    owner_.layout_ = layout_;
+  }
+
+ private:
+  Lbfgs& owner_;
+  const std::vector<Weight>& variables_;
+  std::vector<at::Tensor> values_;
+  LBFGSStatus status_;
+  Records records_;
+  int64_t layout_;
+};
+
 at::Tensor Lbfgs::step(const std::vector<Weight>& variables, const LbfgsSettings& settings,
                        const std::function<at::Tensor()>& closure) {
   check(settings);
   TORCH_CHECK(!variables.empty(), "L-BFGS has no parameters to optimize");
-  if (const int64_t layout = layout_of(variables); layout != layout_) {
-    if (doubts_tags) {
-      refuse_lost_tags_among(variables);
-    }
-    layout_ = layout;
-    pairs_ = {};
+  const int64_t layout = layout_of(variables);
+  if (layout != layout_ && doubts_tags) {
+    refuse_lost_tags_among(variables);
   }
-  at::Tensor loss = Descent(*this, variables, settings, closure).run();
-  backends_.release_unused();
-  return loss;
+  const Backup backup(*this, variables);
+  if (std::exchange(layout_, layout) != layout) {
+    pairs_.clear();
+  }
+  // An error of the closure, such as Ctrl-C, keeps the progress so far.
+  bool is_in_closure = false;
+  const std::function watched = [&] {
+    is_in_closure = true;
+    at::Tensor loss = closure();
+    is_in_closure = false;
+    return loss;
+  };
+  try {
+    at::Tensor loss = Descent(*this, variables, settings, watched).run();
+    backends_.release_unused();
+    return loss;
+  } catch (...) {
+    if (!is_in_closure) {
+      backup.restore();
+    }
+    throw;
+  }
 }
 
 std::vector<at::Tensor> Lbfgs::state() const {

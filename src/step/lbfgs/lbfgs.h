@@ -40,6 +40,7 @@ class Lbfgs {
   bool doubts_tags = true;
 
  private:
+  class Backup;
   class Descent;
 
   /// The best so far, by which a run knows that only rounding moves it.

@@ -34,12 +34,18 @@ double time_between(const Trial& near, const Trial& far, double rounding) {
                     far.time - (width / 10));
 }
 
-double time_beyond(const Trial& start, const Trial& near) {
+// While the loss shows no sign of a minimum, the strides grow ever faster, so that one search can
+// reach the end of any type's range.
+double time_beyond(const Trial& start, const Trial& near, double first_time) {
   return near.slope > start.slope ? std::clamp(secant(start, near), 2 * near.time, 100 * near.time)
-                                  : 3 * near.time;
+                                  : std::max(3.0, std::sqrt(near.time / first_time)) * near.time;
 }
 
 } // namespace
+
+bool falls_steeply(const Trial& trial, const Trial& start) {
+  return trial.slope < kCurvature * start.slope;
+}
 
 std::optional<Trial> search_line(const std::function<Trial(double time)>& try_at,
                                  const Trial& start, double first_time, double rounding,
@@ -55,7 +61,7 @@ std::optional<Trial> search_line(const std::function<Trial(double time)>& try_at
                           trial.loss <= near.loss + rounding;
     const bool seems_lower =
         std::abs(trial.loss - start.loss) <= rounding && trial.slope <= -kCurvature * start.slope;
-    const bool is_steep = trial.slope < kCurvature * start.slope;
+    const bool is_steep = falls_steeply(trial, start);
     if (is_steep ? is_lower && (far || left == 0) : is_lower || seems_lower) {
       return trial;
     }
@@ -64,7 +70,7 @@ std::optional<Trial> search_line(const std::function<Trial(double time)>& try_at
     } else {
       far = trial;
     }
-    time = far ? time_between(near, *far, rounding) : time_beyond(start, near);
+    time = far ? time_between(near, *far, rounding) : time_beyond(start, near, first_time);
   }
   return std::nullopt;
 }

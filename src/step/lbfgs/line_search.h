@@ -11,6 +11,9 @@ struct Trial {
   double time, loss, slope;
 };
 
+/// Whether the loss at `trial` falls about as fast as at the `start`, or faster.
+bool falls_steeply(const Trial& trial, const Trial& start);
+
 /// Looks for a time at which the loss has fallen enough, beginning at `first_time`. A change of the
 /// loss within `rounding` says nothing, so there the slope decides. What it finds is always the
 /// last trial that it made.

@@ -1,8 +1,10 @@
 #include "step/lbfgs/manifold.h"
 
 #include "backend/exact_scope.h"
+#include "liestack/support/errors.h"
 #include "support/float_types.h"
 
+#include <ATen/OpMathType.h>
 #include <ATen/ops/complex.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/linalg_vector_norm.h>
@@ -70,6 +72,7 @@ void Manifold::measure(Point& point, const at::Tensor& loss, bool negated) const
   point.gradient = joined([&](size_t i) { return factors_[i].measure(point.places[i], negated); });
   point.gradient_norm = length_of(point.gradient);
   point.loss = (negated ? -1 : 1) * loss.item<double>();
+  point.loss_type = loss.scalar_type();
   // A loss that is a small difference of large terms has their rounding, which its gradient shows.
   double terms = std::abs(point.loss);
   bool has_gradient = false;
@@ -83,17 +86,45 @@ void Manifold::measure(Point& point, const at::Tensor& loss, bool negated) const
   point.rounding = terms * std::pow(std::max(epsilon_, epsilon(loss.scalar_type())), 0.85);
 }
 
-Point Manifold::move(const Point& from, const at::Tensor& tangent, double time) const {
+std::optional<Point> Manifold::move(const Point& from, const at::Tensor& tangent,
+                                    double time) const {
   const ExactScope scope;
   Point point;
   for (size_t i = 0; i < factors_.size(); ++i) {
     const Place& place = from.places[i];
-    point.places.push_back({place.value});
-    if (place.gradient.defined()) {
-      factors_[i].write(point.places[i].value = factors_[i].move(place, part(tangent, i), time));
+    at::Tensor& value = point.places.emplace_back(Place{place.value}).value;
+    if (!place.gradient.defined()) {
+      continue;
+    }
+    try {
+      value = factors_[i].move(place, part(tangent, i), time);
+    } catch (const DivergenceError&) {
+      return std::nullopt;
+    }
+    factors_[i].write(value);
+    // The closure's backward pass would refuse such a weight.
+    const Weight& variable = factors_[i].variable();
+    if (variable.constraint.has_lengths &&
+        !std::isfinite(Measurement::norm_of(variable.value.to(value.dtype())).value())) {
+      return std::nullopt;
     }
   }
   return point;
+}
+
+bool Manifold::is_vast(const Point& point) const {
+  const ExactScope scope;
+  const auto limit = [](at::ScalarType type, double exponent) {
+    return std::min(largest_number(type) / 16,
+                    std::pow(largest_number(at::toOpMathType(type)), exponent));
+  };
+  // The gradient's norm and a step square them, and a search must not stride from here past that.
+  bool is_vast = -point.loss > limit(point.loss_type, 0.4);
+  for (size_t i = 0; i < factors_.size() && !is_vast; ++i) {
+    is_vast = !factors_[i].turns() && length_of(point.places[i].value) >
+                                          limit(factors_[i].variable().value.scalar_type(), 0.25);
+  }
+  return is_vast;
 }
 
 void Manifold::write(const Point& point) const {

@@ -2,6 +2,8 @@
 
 #include "step/lbfgs/factor.h"
 
+#include <optional>
+
 namespace liestack::detail {
 
 /// A value of all variables, and what is known there.
@@ -13,6 +15,9 @@ struct Point {
 
   /// How far the loss may be off.
   double rounding = 0;
+
+  /// That of the loss as the closure gave it.
+  at::ScalarType loss_type = at::kDouble;
 
   /// The tangent projection.
   at::Tensor gradient = {};
@@ -30,14 +35,19 @@ class Manifold {
   /// Takes `loss` and the variables' gradients to be those at `point`, or else their negatives.
   void measure(Point& point, const at::Tensor& loss, bool negated) const;
 
-  /// The point after `time` along `tangent`, not yet measured. The variables take its values.
-  [[nodiscard]] Point move(const Point& from, const at::Tensor& tangent, double time) const;
+  /// The point after `time` along `tangent`, not yet measured. The variables take its values. There
+  /// is none if they cannot hold them, and then they hold anything.
+  [[nodiscard]] std::optional<Point> move(const Point& from, const at::Tensor& tangent,
+                                          double time) const;
 
   /// Gives the variables the values of `point`.
   void write(const Point& point) const;
 
   /// Whether no entry of the Riemannian gradient is above `tolerance`, just after `measure`.
   [[nodiscard]] bool gradient_is_within(const Point& point, double tolerance) const;
+
+  /// Whether any variable at `point`, or the loss, is far on its way to overflow.
+  [[nodiscard]] bool is_vast(const Point& point) const;
 
   /// The others are for use inside an `ExactScope`.
   [[nodiscard]] at::Tensor project(const Point& point, const at::Tensor& vector) const;

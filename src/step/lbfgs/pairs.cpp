@@ -33,10 +33,28 @@ void CurvaturePairs::fit(const at::Tensor& like, int64_t most) {
   if (size() > most) {
     clear();
   }
+  if (steps_.defined() && steps_.size(1) != like.size(0)) {
+    steps_ = changes_ = products_ = at::Tensor();
+  }
   if (steps_.defined()) {
     steps_ = steps_.to(like.options());
     changes_ = changes_.to(like.options());
   }
+}
+
+void CurvaturePairs::remember() {
+  earlier_ = {steps_, changes_, products_.defined() ? products_.clone() : products_, order_, {}};
+}
+
+void CurvaturePairs::go_back() {
+  for (const auto& [row, pair] : earlier_.overwritten) {
+    earlier_.steps[row].copy_(pair.step);
+    earlier_.changes[row].copy_(pair.change);
+  }
+  steps_ = earlier_.steps;
+  changes_ = earlier_.changes;
+  products_ = earlier_.products;
+  order_ = earlier_.order;
 }
 
 CurvaturePair CurvaturePairs::newest() const {
@@ -100,6 +118,9 @@ void CurvaturePairs::add(CurvaturePair pair) {
     std::rotate(order_.begin(), order_.begin() + 1, order_.end());
   }
   const int64_t row = order_.back();
+  if (row < std::ssize(earlier_.order) && !earlier_.overwritten.contains(row)) {
+    earlier_.overwritten[row] = {earlier_.steps[row].clone(), earlier_.changes[row].clone()};
+  }
   steps_[row].copy_(pair.step);
   changes_[row].copy_(pair.change);
   for (int64_t other = 0; const double each : times(steps_, pair.change)) {

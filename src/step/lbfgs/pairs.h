@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
+#include <map>
 #include <vector>
 
 namespace liestack::detail {
@@ -31,11 +32,17 @@ class CurvaturePairs {
   [[nodiscard]] std::vector<at::Tensor> state() const;
 
   /// Brings them to the type and device of `like`. If there are more than `most`, it drops them.
+  /// Only while there are none may `like` have another length.
   void fit(const at::Tensor& like, int64_t most);
 
   /// Takes the place of the oldest if there is no room. A pair that shows no positive curvature is
   /// skipped.
   void add(CurvaturePair pair);
+
+  /// From `remember` until `forget`, `go_back` can bring them back to what they were.
+  void remember();
+  void go_back();
+  void forget() { earlier_ = {}; }
 
   void clear() { order_.clear(); }
   [[nodiscard]] bool empty() const { return order_.empty(); }
@@ -60,6 +67,14 @@ class CurvaturePairs {
   /// The rows in use, from the oldest.
   std::vector<int64_t> order_;
   int64_t most_ = 0;
+
+  /// As they were at `remember`. The two matrices are shared, so a row is copied before it is
+  /// overwritten.
+  struct Earlier {
+    at::Tensor steps, changes, products;
+    std::vector<int64_t> order;
+    std::map<int64_t, CurvaturePair> overwritten;
+  } earlier_;
 };
 
 } // namespace liestack::detail

@@ -1,0 +1,43 @@
+#include "step/headroom.h"
+
+#include "stiefel/drift.h"
+#include "support/float_types.h"
+
+#include <ATen/OpMathType.h>
+
+namespace liestack::detail {
+
+bool has_headroom(const Weight& like, const Sizes& sizes) {
+  const Rule& rule = *like.rule;
+  const at::ScalarType type = like.value.scalar_type();
+  const bool has_lengths = like.constraint.has_lengths;
+  const double ones = std::sqrt(like.value.numel() / like.constraint.matrices);
+  const double length = std::sqrt(sizes.squared_length);
+  const double decay = has_lengths ? std::abs(rule.weight_decay) * length : 0;
+  const double gradient = (2 * sizes.gradient) + (decay * ones);
+  const double direction = rule.longest_direction({gradient, sizes.state, ones});
+  const double pace = has_lengths ? rule.pace_with_lengths().of_lengths : 1;
+  const double reach = length + (std::abs(rule.lr) * ((pace * direction) + decay));
+  // Each of these is squared on the way.
+  const double limit = std::sqrt(largest_number(at::toOpMathType(type))) / 16;
+  return gradient + sizes.state + direction + reach <= limit &&
+         (!has_lengths || reach <= largest_number(type));
+}
+
+Weight stand_in_for(const Weight& weight) {
+  const auto own = [](at::Tensor& tensor) { tensor = tensor.defined() ? tensor.clone() : tensor; };
+  Weight copy = weight;
+  own(copy.value);
+  own(copy.master);
+  std::ranges::for_each(copy.state, own);
+  return copy;
+}
+
+bool is_sound(const Weight& weight) {
+  const at::Tensor x = as_matrices(weight.value, weight.constraint);
+  return is_finite(lengths_of(x).square()) &&
+         max_drift(x, weight.constraint.has_lengths) <= kLargestRounding &&
+         std::ranges::all_of(weight.state, is_finite);
+}
+
+} // namespace liestack::detail
