@@ -26,19 +26,19 @@ liestack_add_folder(backend/cpu columns.cpp cpu_backend.cpp dense_backend.cpp de
   interleaved_backend.cpp processor.cpp scratch.cpp transpose.cpp)
 liestack_add_folder(stiefel constraint.cpp drift.cpp drift_watch.cpp geodesic.cpp geometry.cpp lengths.cpp
   long_geodesic.cpp low_rank.cpp matrices.cpp polar.cpp series.cpp square_geodesic.cpp tag.cpp
-  tag_storage.cpp tagging.cpp tall_geodesic.cpp)
-liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp lost_tags.cpp
+  tag_storage.cpp tagged_weights.cpp tagging.cpp tall_geodesic.cpp)
+liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp headroom.cpp lost_tags.cpp
   refusals.cpp rmsprop_rule.cpp roster.cpp rule.cpp sgd_rule.cpp step.cpp)
 liestack_add_folder(step/lbfgs factor.cpp lbfgs.cpp line_search.cpp manifold.cpp pairs.cpp)
 liestack_add_folder(optim lbfgs.cpp stiefel_optimizer.cpp)
-liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp layer_weights.cpp
+liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp initialize.cpp layer_weights.cpp
   lie_autoencoder.cpp max_min.cpp noise.cpp rbm.cpp rbm_kernels.cpp rbm_likelihood.cpp rbm_rules.cpp
   rbm_units.cpp scalings.cpp sparse_autoencoder.cpp stack.cpp tag_module.cpp)
 liestack_add_folder(train certificate.cpp closed_form_sgd.cpp columns.cpp conditioning.cpp
-  distributed.cpp evaluate.cpp fine_tune.cpp first_layer.cpp fit.cpp full_batch.cpp jitter.cpp
-  margin.cpp new_stack.cpp pilot.cpp pretrain.cpp radius.cpp rows.cpp run.cpp run_description.cpp schedule.cpp
-  scheduled_optimizer.cpp selection.cpp snapshot.cpp snapshot_version1.cpp sparse_rows.cpp
-  stack_loss.cpp start.cpp supervision.cpp)
+  distributed.cpp enclosure.cpp evaluate.cpp fine_tune.cpp first_layer.cpp fit.cpp full_batch.cpp jitter.cpp
+  margin.cpp new_stack.cpp pilot.cpp pretrain.cpp radius.cpp rows.cpp run.cpp run_description.cpp
+  saver.cpp schedule.cpp scheduled_optimizer.cpp selection.cpp snapshot.cpp snapshot_version1.cpp
+  sparse_rows.cpp stack_loss.cpp start.cpp supervision.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)
 liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp constants.cpp guards.cpp
   observer.cpp pattern.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp

@@ -163,7 +163,9 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
 }
 
 void check_intact(const std::filesystem::path& path) {
-  detail::read_records(path, [](const detail::Record&) {});
+  TORCH_CHECK(detail::read_records(path, [](const detail::Record&) {}), path,
+              " has no checksums, so it cannot be checked: save it again after "
+              "torch.serialization.set_crc32_options(True)");
 }
 
 Checkpointer checkpoint_file(const std::filesystem::path& path) {

@@ -5,6 +5,7 @@
 
 #include <caffe2/serialize/inline_container.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -56,7 +57,7 @@ std::vector<std::pair<std::string, uint32_t>> directory_of(std::istream& file, u
 
 } // namespace
 
-void read_records(const std::filesystem::path& path, const std::function<void(Record)>& take) {
+bool read_records(const std::filesystem::path& path, const std::function<void(Record)>& take) {
   std::error_code error;
   const uint64_t size = std::filesystem::file_size(path, error);
   TORCH_CHECK(!error, "cannot read ", path, ": ", error.message());
@@ -67,13 +68,22 @@ void read_records(const std::filesystem::path& path, const std::function<void(Re
               " is not a liestack checkpoint, nor any zip file of torch's");
   try {
     caffe2::serialize::PyTorchStreamReader reader(&file);
-    for (const auto& [name, expected] : directory_of(file, size)) {
+    const auto directory = directory_of(file, size);
+    // Under set_crc32_options(False), torch writes one placeholder for all. Any of its files has
+    // several parts that differ.
+    const bool has_checksums =
+        std::ranges::any_of(
+            directory,
+            [&](const auto& entry) { return entry.second != directory.front().second; }) ||
+        directory.size() < 2;
+    for (const auto& [name, expected] : directory) {
       auto [data, length] = reader.getRecord(name);
-      if (checksum({static_cast<const char*>(data.get()), length}) != expected) {
+      if (has_checksums && checksum({static_cast<const char*>(data.get()), length}) != expected) {
         throw std::range_error(name);
       }
       take({name, std::move(data), length});
     }
+    return has_checksums;
   } catch (const std::range_error& record) {
     fail(path, " is damaged: its part ", record.what(), " does not match its checksum");
   } catch (const std::exception&) {

@@ -16,7 +16,8 @@ struct Record {
 };
 
 /// Hands each record of the file at `path` to `take`, once it has matched its CRC. Torch's own
-/// reader skips that check.
-void read_records(const std::filesystem::path& path, const std::function<void(Record)>& take);
+/// reader skips that check. It returns false for a file that was written without CRCs, and so was
+/// not checked.
+bool read_records(const std::filesystem::path& path, const std::function<void(Record)>& take);
 
 } // namespace liestack::detail

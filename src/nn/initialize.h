@@ -7,9 +7,26 @@
 
 namespace liestack::detail {
 
+/// While it lives, the layers that this thread makes start from `seed` and in float32. Torch's
+/// generator and default type, which all threads share, are neither used nor changed.
+class SeededStarts {
+ public:
+  explicit SeededStarts(uint64_t seed);
+  SeededStarts(const SeededStarts&) = delete;
+  SeededStarts& operator=(const SeededStarts&) = delete;
+  ~SeededStarts();
+
+ private:
+  std::optional<at::Generator> earlier_;
+};
+
+/// The random starts of all layers: standard normal, and uniform within ±`bound`.
+torch::Tensor normal_start(int64_t rows, int64_t columns);
+torch::Tensor uniform_start(int64_t rows, int64_t columns, double bound);
+
 /// A tagged weight, uniformly distributed over the orthonormal ones.
 inline torch::Tensor random_orthonormal(int64_t rows, int64_t columns) {
-  torch::Tensor weight = nearest_orthonormal(torch::randn({rows, columns}));
+  torch::Tensor weight = nearest_orthonormal(normal_start(rows, columns));
   make_orthonormal(weight);
   return weight;
 }

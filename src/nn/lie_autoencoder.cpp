@@ -39,7 +39,7 @@ void LieAutoencoderImpl::reset() {
   // gains.
   const bool starts_as_identity = options.hidden() == options.inputs() && keeps_distances(options);
   // Drawn in either case, so that the choice leaves later layers' starts alone.
-  const torch::Tensor drawn = torch::randn({options.hidden(), options.inputs()});
+  const torch::Tensor drawn = detail::normal_start(options.hidden(), options.inputs());
   weight = register_parameter("weight", starts_as_identity ? torch::eye(options.inputs())
                                                            : nearest_orthonormal(drawn));
   make_orthonormal(weight);

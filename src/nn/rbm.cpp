@@ -71,14 +71,15 @@ void RBMImpl::reset() {
               "tanh and ReLU hidden units cannot be sampled: use States::MeanField");
 
   const int64_t width = options.visible() * (categorical ? options.categories() : 1);
-  weight = register_parameter("weight", 0.01 * torch::randn({options.hidden(), width}));
-  visible_bias = register_parameter("visible_bias", torch::zeros({width}));
-  hidden_bias = register_parameter("hidden_bias", torch::zeros({options.hidden()}));
+  weight = register_parameter("weight", 0.01 * detail::normal_start(options.hidden(), width));
+  visible_bias = register_parameter("visible_bias", weight.new_zeros({width}));
+  hidden_bias = register_parameter("hidden_bias", weight.new_zeros({options.hidden()}));
   if (!categorical) {
-    input_scaling = register_buffer("input_scaling", detail::identity_scaling(width));
+    input_scaling =
+        register_buffer("input_scaling", detail::identity_scaling(width).to(weight.dtype()));
   }
   if (persistent) {
-    chains = register_buffer("chains", torch::zeros({options.chains(), options.hidden()}));
+    chains = register_buffer("chains", weight.new_zeros({options.chains(), options.hidden()}));
   }
   if (options.centred()) {
     visible_offset =

@@ -6,13 +6,16 @@
 #include "nn/scalings.h"
 
 #include <torch/csrc/autograd/autograd.h>
-#include <torch/nn/init.h>
+
+#include <cmath>
+#include <numbers>
 
 namespace liestack {
 namespace {
 
 Dense sigmoid_layer(int64_t inputs, int64_t outputs) {
-  const torch::Tensor weight = torch::nn::init::xavier_uniform_(torch::empty({outputs, inputs}));
+  const double xavier = std::numbers::sqrt3 * std::sqrt(2 / static_cast<double>(inputs + outputs));
+  const torch::Tensor weight = detail::uniform_start(outputs, inputs, xavier);
   return Dense(DenseOptions(weight, torch::zeros({outputs})).activation(Activation::Sigmoid));
 }
 

@@ -4,85 +4,135 @@
 #include "nn/checks.h"
 #include "nn/dense_math.h"
 #include "support/float_types.h"
+#include "train/enclosure.h"
+#include "train/first_layer.h"
 #include "train/radius.h"
 #include "train/rows.h"
 
-#include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
 
 namespace liestack {
 namespace {
 
+using detail::Bound;
+using detail::Enclosure;
+
+// How far a length or a product of this many float64 terms may be off, as a share.
+double own_error(int64_t terms) {
+  return static_cast<double>(terms + 8) * detail::epsilon(torch::kDouble);
+}
+
 // Measured, since rounding has let the weights drift, and the user may have changed them.
-double spectral_norm(const torch::Tensor& weight) {
-  return torch::linalg_matrix_norm(weight.to(torch::kCPU, torch::kDouble), 2).item<double>();
+double spectral_bound(const torch::Tensor& weight) {
+  return detail::is_finite(weight) ? torch::linalg_matrix_norm(weight.cpu(), 2).item<double>() *
+                                         (1 + own_error(weight.size(0) + weight.size(1)))
+                                   : NAN;
 }
 
-// How far the layer's own type may move its output, as a share of the lengths that it works on. A
-// sum of n products errs by about √n roundings of its terms' sizes, and the outputs' errors add up
-// to √n times that. Only a conspiracy of all roundings could exceed it.
-double rounding_of(const DenseImpl& layer) {
-  const at::ScalarType type = layer.weight.scalar_type();
-  const auto longest = static_cast<double>(std::max(layer.inputs(), layer.outputs()));
-  return (longest * detail::epsilon(at::toOpMathType(type))) + (4 * detail::epsilon(type));
+// An upper bound on ‖w_y − w_j‖ for each entry y of `classes` and each class j.
+torch::Tensor distances_from(const torch::Tensor& rows, const torch::Tensor& classes,
+                             const torch::Tensor& both_lengths) {
+  constexpr double kTrustedDigits = 1e9;
+  const torch::Tensor squares = detail::squared_distances(rows, classes);
+  const torch::Tensor slack = own_error(rows.size(1)) * both_lengths.square();
+  const torch::Tensor distances = (squares + slack).sqrt_();
+  const torch::Tensor has_twin = squares.lt(kTrustedDigits * slack)
+                                     .scatter_(1, classes.unsqueeze(1), false)
+                                     .any(1)
+                                     .nonzero()
+                                     .flatten();
+  constexpr int64_t kByDifferences = 2;
+  return distances.index_copy_(0, has_twin,
+                               torch::cdist(rows.index_select(0, classes.index_select(0, has_twin)),
+                                            rows, 2, kByDifferences) *
+                                   (1 + own_error(rows.size(1))));
 }
 
-torch::Tensor lengths_of_rows(const torch::Tensor& rows) {
-  return rows.norm(2, -1, true);
-}
+/// A stack in float64, and what holds for all of its rows.
+class Certifier {
+ public:
+  explicit Certifier(const Stack& classifier)
+      : rounding_(classifier->layers().front()->weight.scalar_type()),
+        exact_(StackOptions(classifier->layers(), StackKind::Classifier)) {
+    exact_->to(torch::kDouble);
+    for (size_t i = 0; i < exact_->depth(); ++i) {
+      norms_.push_back(spectral_bound(exact_->layers()[i]->weight));
+    }
+    at_zero_ = 2 * detail::terms_at_zero(*exact_->layers().front()).norm().item<double>();
+    head_rows_ = detail::rows_with_gains(*exact_->layers().back());
+  }
+
+  [[nodiscard]] torch::Tensor radii(const torch::Tensor& rows) const {
+    detail::check_range("the first layer", rows, -HUGE_VAL, HUGE_VAL);
+    const std::vector<Dense>& layers = exact_->layers();
+    Enclosure x(rows, layers.front()->input_scaling, rounding_);
+    for (size_t i = 0;; ++i) {
+      const DenseImpl& layer = *layers[i];
+      if (i > 0 && layer.input_scaling.defined()) {
+        x.scale(layer.input_scaling);
+      }
+      if (layer.centre.defined()) {
+        x.subtract(layer.centre);
+      }
+      const double beside = i == 0 ? at_zero_ : 0;
+      if (i == norms_.size()) {
+        return under_head(x, beside);
+      }
+      x.multiply(torch::linear(x.values, layer.weight, layer.bias), norms_[i],
+                 (norms_[i] * beside) + layer.bias.norm().item<double>());
+      x.activate(activate(layer.activation, x.values),
+                 layer.activation == Activation::Sigmoid ? 0.25 : 1,
+                 !detail::is_bounded(layer.activation));
+    }
+  }
+
+ private:
+  // The largest r at which no logit's lead can be used up, by the move or by rounding.
+  [[nodiscard]] torch::Tensor under_head(Enclosure& x, double beside) const {
+    const DenseImpl& head = *exact_->layers().back();
+    const torch::Tensor logits = torch::linear(x.values, head_rows_, head.bias);
+    const auto [top, classes] = logits.max(1, true);
+    const auto of_both = [&, &classes = classes](const torch::Tensor& each) {
+      return each.index_select(0, classes.squeeze(1)).unsqueeze(1) + each;
+    };
+    const torch::Tensor gains = head.gain.defined() ? head.gain.abs() : torch::ones_like(head.bias);
+    const double underflows = static_cast<double>(head.inputs() + 2) * rounding_.of_underflow;
+    const torch::Tensor lengths = head_rows_.norm(2, 1) + underflows;
+    const torch::Tensor both_lengths = of_both(lengths);
+    const torch::Tensor distances =
+        distances_from(head_rows_, classes.squeeze(1), both_lengths) + underflows;
+
+    Bound size = x.size();
+    size.at_row += beside;
+    const double share = x.error_of_sum();
+    const auto longest = lengths.max().maximum(head.weight.norm(2, 1).max()).item<double>();
+    x.keep_finite((size * longest + head.bias.abs().max()) * (1 + share));
+
+    const torch::Tensor doubt = distances * x.error.at_row + share * size.at_row * both_lengths +
+                                of_both(share * head.bias.abs() + underflows * (1 + gains));
+    const torch::Tensor reach =
+        distances * (x.stretch + x.error.per_move) + share * size.per_move * both_lengths;
+    const torch::Tensor radii = ((top - logits - doubt) / reach).scatter(1, classes, HUGE_VAL);
+    return radii.amin(1).minimum(x.limit.squeeze(1)).nan_to_num(0).clamp_min(0);
+  }
+
+  detail::Rounding rounding_;
+  Stack exact_;
+  std::vector<double> norms_;
+  torch::Tensor head_rows_;
+
+  /// The length of the further terms that the first layer sums for sparse rows.
+  double at_zero_;
+};
 
 } // namespace
 
 torch::Tensor certified_radius(const Stack& classifier, const torch::Tensor& inputs) {
   detail::check_is_certifiable(classifier, "certified_radius");
   const detail::ExactScope scope;
-  Stack exact(StackOptions(classifier->layers(), StackKind::Classifier));
-  exact->to(torch::kDouble);
-  std::vector<double> norms;
-  auto stretch = detail::stretch_apart_from_weights(exact).item<double>();
-  for (size_t i = 0; i < exact->depth(); ++i) {
-    stretch *= norms.emplace_back(spectral_norm(exact->layers()[i]->weight));
-  }
-  const DenseImpl& head = *exact->layers().back();
-  const torch::Tensor gains = head.gain.defined() ? head.gain : torch::ones_like(head.bias);
-  const torch::Tensor head_lengths = head.weight.norm(2, 1) * gains.abs();
-
+  const Certifier certifier(classifier);
   const auto rows = detail::Rows::for_layer(inputs, classifier->layers().front());
-  return rows.all([&](const torch::Tensor& raw) {
-    detail::check_range("the first layer", raw, -HUGE_VAL, HUGE_VAL);
-    torch::Tensor x = raw.to(torch::kDouble);
-    // The rounding so far, in the units of `x`, and the same for each unit that the input moves.
-    torch::Tensor error = x.new_zeros({x.size(0), 1});
-    double error_per_move = 0;
-    for (size_t i = 0; const Dense& layer : exact->layers()) {
-      const double rounding = rounding_of(*classifier->layers()[i]);
-      const double norm = i < norms.size() ? norms[i] : 1;
-      if (i > 0 && layer->input_scaling.defined()) {
-        error = error / layer->input_scaling[1].abs().min();
-      }
-      x = detail::features_of(*layer, x);
-      const torch::Tensor centred = layer->centre.defined() ? x - layer->centre : x;
-      error = norm * (error + rounding * (lengths_of_rows(x) + lengths_of_rows(centred)));
-      error_per_move += 2 * rounding;
-      x = activate(layer->activation, detail::training_preactivation(*layer, x));
-      if (++i <= norms.size()) {
-        error = error + rounding * (lengths_of_rows(x) + layer->bias.norm());
-      }
-    }
-    const auto [top, classes] = x.max(1, true);
-    const double rounding = rounding_of(*classifier->layers().back());
-    const torch::Tensor both_lengths =
-        head_lengths.index_select(0, classes.squeeze(1)).unsqueeze(1) + head_lengths;
-    const torch::Tensor doubt =
-        error * both_lengths + rounding * (top.abs() + x.abs() + 2 * head.bias.abs().max());
-    const torch::Tensor reach =
-        detail::distances_between_rows(head, classes.squeeze(1)) + error_per_move * both_lengths;
-    return ((top - x - doubt) / (stretch * reach))
-        .scatter(1, classes, HUGE_VAL)
-        .amin(1)
-        .nan_to_num(0)
-        .clamp_min(0);
-  });
+  return rows.in_float64().all([&](const torch::Tensor& some) { return certifier.radii(some); });
 }
 
 } // namespace liestack

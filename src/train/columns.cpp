@@ -23,7 +23,8 @@ struct Tally {
   at::Tensor origin, first, second;
 };
 
-Tally tally_dense(const Rows& rows, const Selection& selection, int64_t categories) {
+// Sparse rows are made dense, as for training, so that they give the same bits.
+Tally tally_of(const Rows& rows, const Selection& selection, int64_t categories) {
   // A piece that stays in the cache.
   const int64_t each = rows.options().device().is_cpu()
                            ? std::max<int64_t>(8, (int64_t{1} << 17) / rows.width())
@@ -51,30 +52,6 @@ Tally tally_dense(const Rows& rows, const Selection& selection, int64_t categori
   return tally;
 }
 
-Tally tally_sparse(const Rows& rows, const Selection& selection, int64_t categories) {
-  constexpr int64_t kRows = 4096;
-  Tally tally(rows.width(), rows.home());
-  const at::Tensor stored = at::zeros_like(tally.first);
-  for (int64_t number = 0; number < selection.pieces(kRows); ++number) {
-    const auto [indices, shares] = selection.piece(number, kRows);
-    const auto [places, columns, raw] = rows.sparse()->entries(indices.to(rows.home()));
-    const at::Tensor values = raw.to(rows.options().dtype()).to(at::kDouble);
-    if (categories > 0) {
-      check_states("the first layer", values, categories);
-    }
-    const at::Tensor weighted = shares.to(rows.home()).index_select(0, places).mul_(values);
-    tally.least.scatter_reduce_(0, columns, values, "amin");
-    tally.most.scatter_reduce_(0, columns, values, "amax");
-    tally.first.index_add_(0, columns, weighted);
-    tally.second.index_add_(0, columns, weighted * values);
-    stored.index_add_(0, columns, at::ones_like(values));
-  }
-  const at::Tensor is_full = stored >= selection.size();
-  tally.least = tally.least.where(is_full, tally.least.clamp_max(0));
-  tally.most = tally.most.where(is_full, tally.most.clamp_min(0));
-  return tally;
-}
-
 void check_rounding(const at::Tensor& exact, std::string_view what) {
   const at::Tensor spread = exact.std(0, /*unbiased=*/false);
   const at::Tensor rounding = (exact - exact.to(at::kFloat)).std(0, /*unbiased=*/false);
@@ -91,8 +68,7 @@ void check_rounding(const at::Tensor& exact, std::string_view what) {
 Columns survey_columns(const Rows& rows, const Selection& selection, std::string_view what,
                        int64_t categories) {
   const ExactScope scope;
-  const Tally tally =
-      (rows.sparse() != nullptr ? tally_sparse : tally_dense)(rows, selection, categories);
+  const Tally tally = tally_of(rows, selection, categories);
   Columns columns{tally.least.cpu(), tally.most.cpu(), (tally.origin + tally.first).cpu(),
                   (tally.second - tally.first.square()).clamp_min(0).sqrt().cpu()};
   const at::Tensor wrong =

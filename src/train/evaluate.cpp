@@ -1,5 +1,6 @@
 #include "liestack/train/evaluate.h"
 
+#include "backend/exact_scope.h"
 #include "nn/dense_math.h"
 #include "train/first_layer.h"
 #include "train/supervision.h"
@@ -20,6 +21,7 @@ detail::OfRange last_preactivation(const Stack& stack, const detail::Rows& rows)
 }
 
 double mean_score(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets) {
+  const detail::FullPrecision as_predict;
   const auto rows = detail::Rows::for_layer(inputs, stack->layers().front());
   const detail::Supervision supervision(stack, rows, targets);
   if (stack->kind() == StackKind::Regressor) {
@@ -45,6 +47,7 @@ torch::Tensor map_rows(const torch::Tensor& inputs,
 }
 
 torch::Tensor predict(const Stack& stack, const torch::Tensor& inputs) {
+  const detail::FullPrecision as_certified;
   const auto rows = detail::Rows::for_layer(inputs, stack->layers().front());
   const detail::OfRange outputs = last_preactivation(stack, rows);
   return detail::join_pieces(rows.size(), rows.piece_rows(), [&](int64_t begin, int64_t end) {

@@ -6,48 +6,96 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/embedding_bag.h>
 #include <ATen/ops/searchsorted.h>
-#include <torch/utils.h>
 
 #include <cmath>
 
 namespace liestack::detail {
 namespace {
 
+// In the layer's own units.
+constexpr double kFarthestZero = 4;
+
 at::Tensor finite(const at::Tensor& values) {
   check_range("the first layer", values, -HUGE_VAL, HUGE_VAL);
   return values;
 }
 
-// The layer is affine: its value at 0, and a row of `slopes` for each entry.
-OfRange by_entries(const DenseImpl& layer, const Rows& rows) {
-  const torch::NoGradGuard no_grad;
-  const at::Tensor at_zero = layer.preactivation(layer.weight.new_zeros({1, layer.inputs()}));
-  const at::Tensor slopes = layer.weight.t().clone(at::MemoryFormat::Contiguous);
-  if (layer.gain.defined()) {
-    slopes.mul_(layer.gain);
+/// The offset, unit and centre of each input of a layer, whether or not it holds them.
+struct Frame {
+  explicit Frame(const DenseImpl& layer)
+      : offset(layer.weight.new_zeros({layer.inputs()})), unit(offset + 1),
+        centre(layer.centre.defined() ? layer.centre : offset) {
+    if (layer.input_scaling.defined()) {
+      offset = layer.input_scaling[0];
+      unit = layer.input_scaling[1];
+    }
   }
-  if (layer.input_scaling.defined()) {
-    slopes.div_(layer.input_scaling[1].unsqueeze(1));
+
+  [[nodiscard]] at::Tensor distance_of_zero() const { return (offset / unit).abs() + centre.abs(); }
+
+  at::Tensor offset, unit, centre;
+};
+
+/// The layer's product is its value for a row of zeros, plus a column of the weight for each entry.
+/// Where an input's 0 lies far from its usual values, those two parts would cancel and leave only
+/// their rounding, so such inputs are made dense.
+class ByEntries {
+ public:
+  ByEntries(const DenseImpl& layer, const Rows& rows)
+      : layer_(layer), rows_(rows), frame_(layer),
+        is_far_(frame_.distance_of_zero().le(kFarthestZero).logical_not_()),
+        far_(is_far_.nonzero().flatten()), place_among_far_(is_far_.cumsum(0) - 1),
+        columns_(layer.weight.detach().t().contiguous()),
+        at_zero_((-frame_.offset / frame_.unit - frame_.centre)
+                     .masked_fill_(is_far_, 0)
+                     .matmul(columns_)) {}
+
+  at::Tensor operator()(int64_t begin, int64_t end) const {
+    const at::Tensor indices = at::arange(begin, end, at::device(rows_.home()).dtype(at::kLong));
+    const auto [places, inputs, raw] = rows_.sparse()->entries(indices);
+    const at::Tensor values = finite(raw.to(columns_.dtype()));
+    const at::Tensor is_far = is_far_.index_select(0, inputs);
+    const at::Tensor scaled =
+        values.div(frame_.unit.index_select(0, inputs)).masked_fill_(is_far, 0);
+    const at::Tensor product =
+        std::get<0>(at::embedding_bag(columns_, inputs, at::searchsorted(places, indices - begin),
+                                      /*scale_grad_by_freq=*/false, /*mode=*/0, /*sparse=*/false,
+                                      scaled))
+            .add_(at_zero_);
+    if (const int64_t width = far_.size(0); width > 0) {
+      const at::Tensor cells = place_among_far_.index_select(0, inputs).add_(places, width);
+      const at::Tensor dense =
+          values.new_zeros({(end - begin) * width})
+              .index_add_(0, cells.masked_select(is_far), values.masked_select(is_far))
+              .view({-1, width});
+      const auto of_far = [&](const at::Tensor& each) { return each.index_select(0, far_); };
+      product.addmm_(
+          dense.sub_(of_far(frame_.offset)).div_(of_far(frame_.unit)).sub_(of_far(frame_.centre)),
+          of_far(columns_));
+    }
+    return layer_.gain.defined() ? layer_.bias.addcmul(product, layer_.gain)
+                                 : product + layer_.bias;
   }
-  return [&rows, at_zero, slopes](int64_t begin, int64_t end) {
-    const at::Tensor indices = at::arange(begin, end, at::device(rows.home()).dtype(at::kLong));
-    const auto [places, columns, values] = rows.sparse()->entries(indices);
-    const at::Tensor starts = at::searchsorted(places, indices - begin);
-    return std::get<0>(at::embedding_bag(slopes, columns, starts, /*scale_grad_by_freq=*/false,
-                                         /*mode=*/0, /*sparse=*/false,
-                                         finite(values.to(slopes.dtype()))))
-        .add_(at_zero);
-  };
-}
+
+ private:
+  const DenseImpl& layer_;
+  const Rows& rows_;
+  Frame frame_;
+  at::Tensor is_far_, far_, place_among_far_, columns_, at_zero_;
+};
 
 } // namespace
 
+at::Tensor terms_at_zero(const DenseImpl& layer) {
+  return Frame(layer).distance_of_zero().clamp_max(kFarthestZero);
+}
+
 OfRange first_preactivation(const DenseImpl& layer, const Rows& rows) {
-  constexpr int64_t kRowsThatRepayTheSlopes = 32;
-  if (rows.sparse() != nullptr && rows.size() >= kRowsThatRepayTheSlopes &&
+  constexpr int64_t kRowsThatRepayTheColumns = 32;
+  if (rows.sparse() != nullptr && rows.size() >= kRowsThatRepayTheColumns &&
       rows.home() == layer.weight.device() && layer.weight.element_size() >= 4 &&
       layer.categories == 0 && layer.input_activation == Activation::Identity) {
-    return by_entries(layer, rows);
+    return ByEntries(layer, rows);
   }
   return [&](int64_t begin, int64_t end) {
     return layer.preactivation(finite(rows.slice(begin, end)));

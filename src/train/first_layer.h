@@ -11,4 +11,7 @@ using OfRange = std::function<at::Tensor(int64_t begin, int64_t end)>;
 /// rows, its time follows their entries. Both arguments must outlive it.
 OfRange first_preactivation(const DenseImpl& layer, const Rows& rows);
 
+/// For each input, a bound on a term that the sum for sparse rows adds and may take away again.
+at::Tensor terms_at_zero(const DenseImpl& layer);
+
 } // namespace liestack::detail

@@ -51,6 +51,9 @@ Fit::Fit(const TrainOptions& options, NamedTensors model, Identity identity,
   RunDescription& description = identity.description.add_data("data", identity.data);
   add_options(description, options);
   state_.description = description.text();
+  if (options.checkpoint().save && replicas_.is_first()) {
+    saver_.emplace(state_.model, options.checkpoint());
+  }
   if (resumed_.empty()) {
     state_.start = sketch(state_.model);
     prepare(state_);
@@ -77,6 +80,9 @@ Fit::Fit(const TrainOptions& options, NamedTensors model, Identity identity,
     saved.description = state_.description;
     saved.model = state_.model;
     state_ = saved;
+    if (saver_) {
+      saver_->keep_model();
+    }
   }
   if (!replicas_.alone()) {
     check_ranks_agree();
@@ -115,10 +121,18 @@ void Fit::check_ranks_agree() const {
 }
 
 void Fit::run(const Task& task) {
-  if (task.layer >= state_.position.layer) {
-    Run run(task, options_, replicas_, state_, resumed_);
+  if (task.layer < state_.position.layer) {
+    return;
+  }
+  try {
+    Run run(task, options_, replicas_, state_, resumed_, saver_ ? &*saver_ : nullptr);
     resumed_.clear();
     run.finish();
+  } catch (...) {
+    if (saver_) {
+      saver_->go_back();
+    }
+    throw;
   }
 }
 

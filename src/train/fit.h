@@ -1,6 +1,7 @@
 #pragma once
 
 #include "train/replicas.h"
+#include "train/saver.h"
 #include "train/snapshot.h"
 #include "train/task.h"
 
@@ -24,7 +25,7 @@ class Fit {
       const TrainOptions& options, NamedTensors model, Identity identity,
       const std::function<void(RunState&)>& prepare = [](RunState&) {});
 
-  /// Runs what is left of `task`.
+  /// Runs what is left of `task`. After an error, the model is as any checkpoint has it.
   void run(const Task& task);
 
   [[nodiscard]] const History& history() const { return state_.history; }
@@ -38,6 +39,9 @@ class Fit {
   Replicas replicas_;
   Snapshot resumed_;
   RunState state_;
+
+  /// Only on the rank that saves.
+  std::optional<Saver> saver_;
 };
 
 } // namespace liestack::detail

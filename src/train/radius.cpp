@@ -33,6 +33,9 @@ void check_is_certifiable(const Stack& stack, std::string_view purpose) {
   }
 }
 
+namespace {
+
+// The most by which the scalings and activations below the head stretch a distance.
 at::Tensor stretch_apart_from_weights(const Stack& stack) {
   at::Tensor stretch = stack->layers().back()->weight.new_ones({}, at::kDouble);
   for (const Dense& layer : stack->layers()) {
@@ -46,22 +49,30 @@ at::Tensor stretch_apart_from_weights(const Stack& stack) {
   return stretch;
 }
 
-at::Tensor distances_between_rows(const DenseImpl& head, const at::Tensor& classes) {
+} // namespace
+
+at::Tensor rows_with_gains(const DenseImpl& head) {
   const at::Tensor weight = head.weight.to(at::kDouble);
-  const at::Tensor rows = head.gain.defined() ? weight * head.gain.unsqueeze(1) : weight;
-  const at::Tensor products = rows.mm(rows.t());
-  const at::Tensor squares = products.diagonal() + products.diagonal().unsqueeze(1) - 2 * products;
-  return squares.index_select(0, classes)
-      .scatter(1, classes.unsqueeze(1), 1)
-      .clamp_min(1e-30)
-      .sqrt();
+  return head.gain.defined() ? weight * head.gain.unsqueeze(1) : weight;
+}
+
+at::Tensor squared_distances(const at::Tensor& rows, const at::Tensor& classes) {
+  // All pairs, unless there are more of those than are asked for.
+  const bool takes_all = rows.size(0) <= classes.size(0);
+  const at::Tensor from = takes_all ? rows : rows.index_select(0, classes);
+  const at::Tensor squares =
+      rows.square().sum(1) + from.square().sum(1, true) - 2 * from.mm(rows.t());
+  return takes_all ? squares.index_select(0, classes) : squares;
 }
 
 at::Tensor radius_logits(const Stack& stack, const at::Tensor& logits, const at::Tensor& labels,
                          double radius, double softness) {
   const at::Tensor label = labels.unsqueeze(1);
-  const at::Tensor reach =
-      distances_between_rows(*stack->layers().back(), labels) * stretch_apart_from_weights(stack);
+  const at::Tensor squares = squared_distances(rows_with_gains(*stack->layers().back()), labels);
+  // Equal rows, as in a head that starts at zero, would give an infinite gradient.
+  const at::Tensor distances =
+      squares.masked_fill(squares.le(1e-30).scatter_(1, label, true), 1).sqrt();
+  const at::Tensor reach = distances * stretch_apart_from_weights(stack);
   const at::Tensor radii = (logits.gather(1, label) - logits) / reach;
   return ((1 - radii / radius) / softness).scatter(1, label, 0).to(logits.dtype());
 }

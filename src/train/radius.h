@@ -8,12 +8,12 @@ namespace liestack::detail {
 /// distance.
 void check_is_certifiable(const Stack& stack, std::string_view purpose);
 
-/// The most by which the scalings and activations below the head stretch a distance.
-at::Tensor stretch_apart_from_weights(const Stack& stack);
+/// The rows w of the head's weight, times their gains, in float64.
+at::Tensor rows_with_gains(const DenseImpl& head);
 
-/// For each row and each class j, ‖w_y − w_j‖, where y is the row's entry of `classes`, and w are
-/// the rows of the head with their gains. It is 1 for j = y.
-at::Tensor distances_between_rows(const DenseImpl& head, const at::Tensor& classes);
+/// ‖w_y − w_j‖² for each entry y of `classes` and each class j. It comes from products, so it loses
+/// the digits that the two rows share.
+at::Tensor squared_distances(const at::Tensor& rows, const at::Tensor& classes);
 
 /// Logits whose cross-entropy asks for each row's distance to every other class to be `radius`. The
 /// label's is 0, and each other's is the shortfall in units of `softness` · `radius`.

@@ -31,7 +31,7 @@ Rows Rows::for_layer(const at::Tensor& inputs, const Dense& first) {
 }
 
 at::Tensor Rows::finished(at::Tensor rows) const {
-  rows = rows.reshape({rows.size(0), -1}).to(options_);
+  rows = rows.reshape({rows.size(0), -1}).to(options_).contiguous();
   const torch::NoGradGuard no_grad;
   for (const Map& map : maps_) {
     rows = map(rows);
@@ -67,13 +67,19 @@ at::Tensor Rows::sample(const Selection& selection, int64_t most_entries) const 
   });
 }
 
+Rows Rows::in_float64() const {
+  Rows rows = *this;
+  rows.options_ = options_.dtype(at::kDouble);
+  return rows;
+}
+
 at::Tensor Rows::unrounded(const Selection& selection) const {
-  if (sparse_ || !maps_.empty() || options_.dtype() != at::kFloat || source_.element_size() < 4 ||
+  if (!maps_.empty() || options_.dtype() != at::kFloat || source_.element_size() < 4 ||
       source_.scalar_type() == at::kFloat) {
     return {};
   }
   const int64_t count = std::min({selection.size(), piece_rows(), int64_t{256}});
-  return Rows(source_, at::dtype(at::kDouble)).batch(selection.sample(count));
+  return in_float64().batch(selection.sample(count));
 }
 
 Rows Rows::mapped(Map map, int64_t width) const {

@@ -44,8 +44,11 @@ class Rows {
   [[nodiscard]] at::Tensor sample(const Selection& selection,
                                   int64_t most_entries = int64_t{1} << 24) const;
 
-  /// Some rows of `selection` in float64, if they are dense and their own type has more digits than
-  /// a float32 batch. Otherwise it is undefined.
+  /// The same rows, converted from their source to float64 instead.
+  [[nodiscard]] Rows in_float64() const;
+
+  /// Some rows of `selection` in float64, if their own type has more digits than a float32 batch.
+  /// Otherwise it is undefined.
   [[nodiscard]] at::Tensor unrounded(const Selection& selection) const;
 
   /// `map` of each batch, which is `width` wide. Nothing is computed yet.

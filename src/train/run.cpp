@@ -33,9 +33,9 @@ Schedule as_in_version1(Schedule schedule) {
 } // namespace
 
 Run::Run(const Task& task, const TrainOptions& options, const Replicas& replicas, RunState& state,
-         const Snapshot& resumed)
-    : task_(task), options_(options), replicas_(replicas), state_(state), position_(state.position),
-      history_(state.history), rows_(task.selection.size()),
+         const Snapshot& resumed, Saver* saver)
+    : task_(task), options_(options), replicas_(replicas), saver_(saver), state_(state),
+      position_(state.position), history_(state.history), rows_(task.selection.size()),
       schedule_(resolve(state.began_in_version1 ? as_in_version1(task.schedule) : task.schedule,
                         options, rows_)),
       optimizer_(task.sets, schedule_, memory_budget(options, task.rows.options().device(), 0)),
@@ -69,8 +69,8 @@ void Run::finish() {
 }
 
 void Run::save() const {
-  if (options_.checkpoint().save && replicas_.is_first()) {
-    options_.checkpoint().save(take_snapshot(state_, optimizer_.get()));
+  if (saver_ != nullptr) {
+    saver_->save(take_snapshot(state_, optimizer_.get()));
   }
 }
 
@@ -112,6 +112,8 @@ void Run::run_epoch() {
       }
     } catch (const DivergenceError& error) {
       fail<DivergenceError>(place_of(progress), error.msg());
+    } catch (const c10::OutOfMemoryError&) {
+      throw;
     } catch (const c10::Error& error) {
       fail(place_of(progress), error.msg());
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "train/saver.h"
 #include "train/scheduled_optimizer.h"
 #include "train/snapshot.h"
 
@@ -9,8 +10,9 @@ namespace liestack::detail {
 class Run {
  public:
   /// If `state` stands within this task, the optimizer goes on from the `resumed` snapshot.
+  /// `saver` is null if this rank saves nothing.
   Run(const Task& task, const TrainOptions& options, const Replicas& replicas, RunState& state,
-      const Snapshot& resumed);
+      const Snapshot& resumed, Saver* saver);
 
   /// Runs to the end, or until the callback stops it.
   void finish();
@@ -33,6 +35,7 @@ class Run {
   const Task& task_;
   const TrainOptions& options_;
   const Replicas& replicas_;
+  Saver* saver_;
   RunState& state_;
   Position& position_;
   History& history_;

@@ -8,7 +8,9 @@ namespace liestack {
 /// row changes the class that the `classifier` gives it. The result is float64.
 ///
 /// It rests on hidden layers that never stretch a distance, so it throws unless each of them has an
-/// orthonormal weight and no gain. It allows for the weights' drift and for the stack's rounding.
+/// orthonormal weight and no gain. It holds for what `predict` and the exported file compute: it
+/// allows for the weights' drift, and for each rounding from the conversion of the row onwards. It
+/// is 0 where nothing can be proven.
 torch::Tensor certified_radius(const Stack& classifier, const torch::Tensor& inputs);
 
 } // namespace liestack

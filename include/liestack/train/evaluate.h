@@ -10,8 +10,8 @@ namespace liestack {
 torch::Tensor map_rows(const torch::Tensor& inputs,
                        const std::function<torch::Tensor(const torch::Tensor&)>& map);
 
-/// `stack->forward` of all rows, in pieces and without autograd. Like the functions below, it takes
-/// all the `inputs` that training does.
+/// `stack->forward` of all rows, in pieces and without autograd, autocast or TF32. Like the
+/// functions below, it takes all the `inputs` that training does.
 torch::Tensor predict(const Stack& stack, const torch::Tensor& inputs);
 
 /// The share of rows whose largest logit is at their label.

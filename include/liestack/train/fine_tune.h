@@ -58,7 +58,8 @@ struct FineTuneOptions {
 /// `inputs` are as for `pretrain`.
 ///
 /// Unless `lr` is set, the stack never ends with a higher training loss than it came with. After an
-/// error, it holds the weights from the start of that epoch.
+/// error, it holds the weights from the start of that epoch, or those that its checkpoint resumes
+/// with.
 History fine_tune(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
                   const FineTuneOptions& options = {});
 

@@ -1,13 +1,23 @@
+#include "backend/exact_scope.h"
 #include "bindings/bindings.h"
 #include "liestack/liestack.h"
+#include "nn/initialize.h"
 #include "nn/pseudo_likelihood.h"
 #include "support/named_tensors.h"
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <c10/util/ScopeExit.h>
+#include <c10/core/InferenceMode.h>
 
 namespace liestack::python {
 namespace {
+
+/// An estimator's results do not depend on the modes that its caller has put torch in.
+struct OwnSettings {
+  c10::InferenceMode with_autograd{false};
+  detail::FullPrecision full_precision;
+};
+
+using InOwnSettings = py::call_guard<OwnSettings, py::gil_scoped_release>;
+using InOwnSettingsWithGil = py::call_guard<OwnSettings>;
 
 template <typename Value>
 Value named(const char* what, const std::string& name, const std::map<std::string, Value>& values) {
@@ -17,15 +27,6 @@ Value named(const char* what, const std::string& name, const std::map<std::strin
   }
   TORCH_CHECK(values.contains(name), what, " must be one of ", known, ", got \"", name, "\"");
   return values.at(name);
-}
-
-// What `make` gives under that seed. The program's own random numbers go on as if it had not run.
-template <typename Make> auto seeded(uint64_t seed, const Make& make) {
-  at::Generator generator = at::detail::getDefaultCPUGenerator();
-  const auto put_back =
-      c10::make_scope_exit([&, state = generator.get_state()] { generator.set_state(state); });
-  generator.set_current_seed(seed);
-  return make();
 }
 
 Units units_named(const std::string& name) {
@@ -89,7 +90,8 @@ AnyLayer make_layer(const std::string& kind, int64_t inputs, int64_t hidden,
                     const py::dict& options, uint64_t seed) {
   const auto make = named<decltype(&make_rbm)>(
       "layer", kind, {{"lie", make_lie}, {"rbm", make_rbm}, {"sparse", make_sparse}});
-  return seeded(seed, [&] { return make(inputs, hidden, Keywords(options)); });
+  const detail::SeededStarts starts(seed);
+  return make(inputs, hidden, Keywords(options));
 }
 
 template <typename Impl> std::shared_ptr<Impl> as(const AnyLayer& layer) {
@@ -137,70 +139,76 @@ std::vector<std::pair<double, std::optional<double>>> scores_in(const History& h
 
 void bind_layers(py::module_& module) {
   py::class_<AnyLayer>(module, "Layer", py::module_local())
-      .def(py::init(&make_layer))
-      .def("to",
-           [](const AnyLayer& layer, const at::Tensor& like) {
-             layer.module().to(like.device(), like.scalar_type());
-           })
+      .def(py::init(&make_layer), InOwnSettingsWithGil())
+      .def(
+          "to",
+          [](const AnyLayer& layer, const at::Tensor& like) {
+            layer.module().to(like.device(), like.scalar_type());
+          },
+          InOwnSettings())
       .def("tensors", [](const AnyLayer& layer) { return detail::tensors_of(layer.module()); })
       .def(
           "decode",
           [](const AnyLayer& layer, const at::Tensor& code) {
             return as<LieAutoencoderImpl>(layer)->decode(code).detach();
           },
-          WithoutGil())
+          InOwnSettings())
       .def(
           "gibbs",
           [](const AnyLayer& layer, const at::Tensor& visible, int64_t steps, uint64_t seed) {
             return as<RBMImpl>(layer)->gibbs(visible, steps, Noise(seed));
           },
-          WithoutGil())
+          InOwnSettings())
       .def(
           "pseudo_log_likelihood",
           [](const AnyLayer& layer, const at::Tensor& visible, uint64_t seed) {
             return detail::pseudo_log_likelihood_by_content(as<RBMImpl>(layer), visible, seed)
                 .detach();
           },
-          WithoutGil())
+          InOwnSettings())
       .def(
           "free_energy",
           [](const AnyLayer& layer, const at::Tensor& visible) {
             return free_energy(as<RBMImpl>(layer), visible).detach();
           },
-          WithoutGil())
+          InOwnSettings())
       .def(
           "exact_log_partition",
           [](const AnyLayer& layer) { return exact_log_partition(as<RBMImpl>(layer)); },
-          WithoutGil())
+          InOwnSettings())
       .def(
           "estimate_log_partition",
-          [](const AnyLayer& layer, int64_t steps, int64_t chains, const at::Tensor& data,
-             uint64_t seed) {
-            return estimate_log_partition(
-                       as<RBMImpl>(layer),
-                       AISOptions().steps(steps).chains(chains).data(data).seed(seed))
+          [](const AnyLayer& layer, int64_t steps, int64_t chains,
+             const std::optional<at::Tensor>& data, uint64_t seed) {
+            return estimate_log_partition(as<RBMImpl>(layer), AISOptions()
+                                                                  .steps(steps)
+                                                                  .chains(chains)
+                                                                  .data(data.value_or(at::Tensor()))
+                                                                  .seed(seed))
                 .value;
           },
-          WithoutGil())
+          InOwnSettings())
       .def(
           "save",
           [](const AnyLayer& layer, const std::filesystem::path& path) {
             save_weights(layer.module(), path);
           },
-          WithoutGil())
+          InOwnSettings())
       .def(
           "load",
           [](const AnyLayer& layer, const std::filesystem::path& path) {
             load_weights(layer.module(), path);
           },
-          WithoutGil());
+          InOwnSettings());
 
-  module.def("pretrain", [](const std::vector<AnyLayer>& layers, const at::Tensor& inputs,
-                            const py::dict& keywords) {
-    const TrainOptions options = train_options(Keywords(keywords));
-    const py::gil_scoped_release no_gil;
-    return scores_in(pretrain(layers, inputs, options));
-  });
+  module.def(
+      "pretrain",
+      [](const std::vector<AnyLayer>& layers, const at::Tensor& inputs, const py::dict& keywords) {
+        const TrainOptions options = train_options(Keywords(keywords));
+        const py::gil_scoped_release no_gil;
+        return scores_in(pretrain(layers, inputs, options));
+      },
+      InOwnSettingsWithGil());
 }
 
 auto fine_tune_by_keywords(const Stack& stack, const at::Tensor& inputs, const at::Tensor& targets,
@@ -217,23 +225,27 @@ auto fine_tune_by_keywords(const Stack& stack, const at::Tensor& inputs, const a
 
 void bind_stacks(py::module_& module) {
   py::class_<Stack>(module, "Stack", py::module_local())
-      .def("fine_tune", fine_tune_by_keywords)
-      .def("certified_radius", certified_radius, WithoutGil())
-      .def("predict", predict, WithoutGil())
-      .def("save", save_stack, WithoutGil())
+      .def("fine_tune", fine_tune_by_keywords, InOwnSettingsWithGil())
+      .def("certified_radius", certified_radius, InOwnSettings())
+      .def("predict", predict, InOwnSettings())
+      .def("save", save_stack, InOwnSettings())
       .def(
           "export",
           [](const Stack& stack, const std::filesystem::path& path) {
             export_torchscript(stack, path);
           },
-          WithoutGil());
-  module.def("make_encoder", make_encoder);
-  module.def("make_classifier", [](const std::vector<AnyLayer>& layers, int64_t classes,
-                                   std::optional<bool> orthonormal_head, uint64_t seed) {
-    return seeded(seed, [&] { return make_classifier(layers, classes, orthonormal_head); });
-  });
-  module.def("make_regressor", make_regressor);
-  module.def("load_stack", load_stack, WithoutGil());
+          InOwnSettings());
+  module.def("make_encoder", make_encoder, InOwnSettings());
+  module.def(
+      "make_classifier",
+      [](const std::vector<AnyLayer>& layers, int64_t classes, std::optional<bool> orthonormal_head,
+         uint64_t seed) {
+        const detail::SeededStarts starts(seed);
+        return make_classifier(layers, classes, orthonormal_head);
+      },
+      InOwnSettings());
+  module.def("make_regressor", make_regressor, InOwnSettings());
+  module.def("load_stack", load_stack, InOwnSettings());
 }
 
 } // namespace

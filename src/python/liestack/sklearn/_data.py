@@ -1,5 +1,6 @@
 """From what scikit-learn's users pass to the core's tensors."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,20 +27,30 @@ def as_tensor(rows: Any) -> Tensor:
             if not rows.has_canonical_format:
                 rows = rows.copy()
                 rows.sum_duplicates()
-            parts = map(as_tensor, (rows.indptr, rows.indices, rows.data))
-            return torch.sparse_csr_tensor(next(parts), next(parts), next(parts), rows.shape)
-        native = rows.astype(rows.dtype.newbyteorder("="), copy=False)
-        is_awkward = any(step < 0 or step % rows.itemsize for step in native.strides)
+            starts, columns, values = map(as_tensor, (rows.indptr, rows.indices, rows.data))
+            return torch.sparse_csr_tensor(starts, columns, values, rows.shape, device="cpu")
+        is_long = rows.dtype.type is np.longdouble
+        native = rows.astype(np.float64 if is_long else rows.dtype.newbyteorder("="), copy=False)
+        is_awkward = any(step < 0 or step % native.itemsize for step in native.strides)
         return torch.from_numpy(native.copy() if is_awkward else native)
+
+
+def empty_of(dtype: torch.dtype) -> Tensor:
+    return torch.empty(0, dtype=dtype, device="cpu")
 
 
 def float_like(rows: Any, targets: Array | None = None) -> Tensor:
     """An empty tensor of the type to compute in: float64 unless float32 holds every value."""
-    fits = bool(np.can_cast(rows.dtype, "f4"))
-    if fits and targets is not None:  # No model predicts them as closely as this.
-        rounding = np.finfo(np.float32).eps * np.abs(targets).max(axis=0)
-        fits = bool((rounding <= 1e-4 * targets.std(axis=0)).all())
-    return torch.empty(0, dtype=torch.float32 if fits else torch.float64)
+    fits = bool(np.can_cast(rows.dtype, "f4")) and (targets is None or _suit_float32(targets))
+    return empty_of(torch.float32 if fits else torch.float64)
+
+
+def _suit_float32(targets: Array) -> bool:
+    """Whether it holds their squares, and their digits more closely than a model predicts them."""
+    sizes = np.abs(targets.astype(np.float64)).max(axis=0)
+    if not ((sizes == 0) | ((sizes > 1e-15) & (sizes < 1e15))).all():
+        return False
+    return bool((np.finfo(np.float32).eps * sizes <= 1e-4 * targets.std(axis=0, dtype="f8")).all())
 
 
 def checked(estimator: Any, X: Any, *y: Any, reset: bool = False, **options: Any) -> Any:
@@ -56,6 +67,17 @@ def map_dense(function: Callable[[Tensor], Tensor], rows: Any, like: Tensor) -> 
     return torch.cat([function(piece.to_dense().to(like)) for piece in pieces]).numpy()
 
 
+def mean_row(X: Any, sample_weight: Any) -> Array:
+    """The mean of enough of the rows that count, as a matrix of one row."""
+    weights = _check_sample_weight(sample_weight, X, dtype=np.float64)
+    counting = np.flatnonzero(weights)
+    some = counting[:: 1 + len(counting) * X.shape[1] // 2**22]
+    rows = X[some].toarray() if sparse.issparse(X) else X[some]
+    return np.asarray(
+        np.average(rows.astype(np.float64, order="C"), 0, weights[some], keepdims=True)
+    )
+
+
 class Examples(NamedTuple):
     inputs: Tensor
     targets: Tensor
@@ -68,7 +90,8 @@ def examples(X: Any, y: Array | None, sample_weight: Any, may_copy: bool = True)
     if sample_weight is not None:
         weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
     y = np.zeros(X.shape[0]) if y is None else y
-    if X.size <= _MOST_SORTED_ENTRIES and (weights is None or weights.any()):
+    if math.prod(X.shape) <= _MOST_SORTED_ENTRIES and (weights is None or weights.any()):
+        X = X.toarray() if sparse.issparse(X) else X
         kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         order = kept[np.lexsort([_keys(y[kept].reshape(len(kept), -1)), _keys(X[kept])])]
         if (
@@ -83,14 +106,11 @@ def examples(X: Any, y: Array | None, sample_weight: Any, may_copy: bool = True)
     return Examples(as_tensor(X), as_tensor(y), None if weights is None else as_tensor(weights))
 
 
-def _keys(rows: Any) -> Array:
+def _keys(rows: Array) -> Array:
     """A number for each row, which only equal rows share."""
-    rows = rows.astype(np.float64)
-    if sparse.issparse(rows):
-        sizes = abs(rows).max(axis=0).toarray().ravel()
-    else:
-        rows -= rows.min(axis=0)
-        sizes = rows.max(axis=0)
+    rows = rows.astype(np.float64, order="C")
+    rows -= rows.min(axis=0)
+    sizes = rows.max(axis=0)
     direction = np.random.default_rng(0).random(len(sizes)) / np.where(sizes > 0, sizes, 1)
     # Not the BLAS, whose rounding depends on a row's place.
-    return np.asarray(rows @ direction if sparse.issparse(rows) else (rows * direction).sum(axis=1))
+    return np.asarray((rows * direction).sum(axis=1))

@@ -14,6 +14,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from liestack import _core
+from liestack.sklearn._data import empty_of
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
@@ -68,9 +69,7 @@ class Layer:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         (kind, inputs, hidden, seed, options), dtype, content = state
-        Layer.__init__(
-            self, kind, inputs, hidden, torch.empty(0, dtype=getattr(torch, dtype)), seed, options
-        )
+        Layer.__init__(self, kind, inputs, hidden, empty_of(getattr(torch, dtype)), seed, options)
         with _file() as path:
             path.write_bytes(content)
             self.core.load(path)

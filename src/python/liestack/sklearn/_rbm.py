@@ -9,7 +9,15 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from liestack import _core
-from liestack.sklearn._data import Array, as_tensor, checked, examples, float_like, map_dense
+from liestack.sklearn._data import (
+    Array,
+    as_tensor,
+    checked,
+    examples,
+    float_like,
+    map_dense,
+    mean_row,
+)
 from liestack.sklearn._models import Layer, all_or_nothing, draw_seed, progress_bars
 from liestack.sklearn._transformer import LayerTransformer
 
@@ -85,6 +93,9 @@ class RBM(LayerTransformer):
         "centred": ["boolean"],
     }
 
+    # Of the data of `fit`. Annealing starts from it, or else from the visible units' biases.
+    _mean_row: Array | None = None
+
     components_ = _view_of("weight")
     intercept_hidden_ = _view_of("hidden_bias")
     intercept_visible_ = _view_of("visible_bias")
@@ -124,6 +135,7 @@ class RBM(LayerTransformer):
         self.random_state_ = check_random_state(self.random_state)
         self._seed = draw_seed(self.random_state_)
         self._n_features_out = self.n_components
+        self._mean_row = None
         is_categorical = self.visible_units == "categorical"
         options = {
             "rule": self.rule,
@@ -174,6 +186,8 @@ class RBM(LayerTransformer):
             self._train(X, sample_weight, schedule, self.verbose)
         finally:
             self._layer.core.to(like)
+        if self.visible_units != "categorical":
+            self._mean_row = mean_row(X, sample_weight)
         return self
 
     @all_or_nothing
@@ -231,5 +245,5 @@ class RBM(LayerTransformer):
         energies = map_dense(core.free_energy, rows, like)
         if exact:
             return -energies - core.exact_log_partition()
-        some = as_tensor(rows[:: 1 + rows.shape[0] * rows.shape[1] // 2**22]).to_dense()
-        return -energies - core.estimate_log_partition(steps, chains, some, self._seed)
+        start = None if self._mean_row is None else as_tensor(self._mean_row)
+        return -energies - core.estimate_log_partition(steps, chains, start, self._seed)
