@@ -24,6 +24,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 if(is_development)
+  target_precompile_headers(liestack PRIVATE "${LIESTACK_COMMON_HEADER}")
   enable_testing()
   include(cmake/Reference.cmake)
   add_subdirectory(examples)

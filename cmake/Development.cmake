@@ -25,19 +25,52 @@ include("${CMAKE_CURRENT_LIST_DIR}/Libraries.cmake")
 add_compile_options(-Wall -Wextra -Wpedantic -Wnon-virtual-dtor -Woverloaded-virtual)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
 
-# A program on top of liestack. Its sources compile as one, since LibTorch's headers cost more than
-# any of them.
-function(liestack_add_program name)
-  add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE liestack::liestack liestack_fmt)
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# GCC otherwise spends a fifth of its time collecting garbage among LibTorch's declarations.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>")
+
+# LibTorch's headers are parsed once for the library, and once for the tests. Whatever uses them
+# again needs the same flags. .ci/compile-alone finds the includes that they would hide.
+set(LIESTACK_COMMON_HEADER "${CMAKE_CURRENT_LIST_DIR}/precompiled.h")
+
+function(liestack_share_headers name owner)
+  target_precompile_headers(${name} REUSE_FROM ${owner})
+  liestack_compile_as_the_library(${name})
 endfunction()
 
-# One that is neither installed nor timed, and so compiles without optimisation. The linker then
-# gives the library's inline functions these slow copies too.
-function(liestack_add_test_program name)
-  liestack_add_program(${name} ${ARGN})
+function(liestack_compile_as_the_library name)
+  target_compile_options(${name} PRIVATE -fno-math-errno -fno-trapping-math -fPIC)
+  target_link_libraries(${name} PRIVATE liestack::liestack liestack_fmt OpenMP::OpenMP_CXX)
+endfunction()
+
+# A program on top of liestack. Its sources compile as one, since LibTorch's headers cost more than
+# any of them. The linker keeps the first copy of an inline function, so the library comes first:
+# the program's copies may be less optimised.
+function(liestack_add_executable name)
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_link_options(${name} PRIVATE
+    "$<$<PLATFORM_ID:Linux>:LINKER:--whole-archive,$<TARGET_FILE:liestack>,--no-whole-archive>")
+endfunction()
+
+# Its time is spent in the libraries, so its own code needs little optimisation.
+function(liestack_add_program name)
+  liestack_add_executable(${name} ${ARGN})
+  liestack_share_headers(${name} liestack)
+  if(NOT LIESTACK_SANITIZE)
+    target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:-O1>")
+  endif()
+endfunction()
+
+# What is neither installed nor timed compiles without optimisation.
+function(liestack_compile_as_a_test name)
+  liestack_share_headers(${name} test_main)
   target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE GTest::gmock)
+endfunction()
+
+function(liestack_add_test_program name)
+  liestack_add_executable(${name} ${ARGN})
+  liestack_compile_as_a_test(${name})
 endfunction()
 
 set(LIESTACK_MNIST_DIR "${LIESTACK_DEPS_DIR}/mnist")

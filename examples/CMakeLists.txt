@@ -2,7 +2,8 @@
 add_library(mnist_data STATIC mnist/dataset.cpp mnist/finder.cpp mnist/idx.cpp mnist/shifts.cpp)
 set_target_properties(mnist_data PROPERTIES UNITY_BUILD ON)
 target_include_directories(mnist_data PUBLIC mnist)
-target_link_libraries(mnist_data PRIVATE liestack::liestack liestack_fmt ZLIB::ZLIB)
+target_link_libraries(mnist_data PRIVATE ZLIB::ZLIB)
+liestack_share_headers(mnist_data liestack)
 
 set(command_line mnist/arguments.cpp mnist/chart.cpp mnist/main.cpp mnist/numbers.cpp mnist/recipes.cpp)
 set(commands

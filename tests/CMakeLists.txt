@@ -1,4 +1,3 @@
-include(GoogleTest)
 find_package(Python3 COMPONENTS Interpreter)
 
 # Groups, so that several cores compile them.
@@ -6,12 +5,13 @@ set(optimizer_tests
   backend/backends_test.cpp stiefel/geometry_test.cpp stiefel/low_rank_test.cpp
   stiefel/series_test.cpp stiefel/tag_test.cpp step/step_test.cpp optim/any_loop_test.cpp
   optim/any_weight_test.cpp optim/drift_test.cpp optim/lbfgs_test.cpp optim/lengths_test.cpp
-  optim/mistakes_test.cpp optim/serialize_test.cpp optim/update_rules_test.cpp support/main.cpp)
+  optim/lost_tags_test.cpp optim/mistakes_test.cpp optim/overflow_test.cpp
+  optim/serialize_test.cpp optim/update_rules_test.cpp)
 set(model_tests
   nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_categorical_test.cpp nn/rbm_likelihood_test.cpp
   nn/rbm_test.cpp nn/rbm_theorems_test.cpp nn/stack_test.cpp nn/tag_module_test.cpp
-  train/certificate_test.cpp train/defaults_test.cpp train/fine_tune_test.cpp train/full_batch_test.cpp train/pretrain_test.cpp
-  train/rows_test.cpp examples/idx_test.cpp examples/shifts_test.cpp)
+  train/certificate_test.cpp train/defaults_test.cpp train/enclosure_test.cpp train/fine_tune_test.cpp
+  train/full_batch_test.cpp train/pretrain_test.cpp train/rows_test.cpp examples/idx_test.cpp examples/shifts_test.cpp)
 if(TARGET liestack_gloo)
   list(APPEND model_tests train/distributed_test.cpp)
 endif()
@@ -22,32 +22,39 @@ set_source_files_properties(${optimizer_tests} PROPERTIES UNITY_GROUP optimizers
 set_source_files_properties(${model_tests} PROPERTIES UNITY_GROUP models)
 set_source_files_properties(${file_tests} PROPERTIES UNITY_GROUP files)
 
+add_library(test_main STATIC support/main.cpp)
+target_precompile_headers(test_main PRIVATE "${LIESTACK_COMMON_HEADER}" <gmock/gmock.h>)
+liestack_compile_as_the_library(test_main)
+target_include_directories(test_main PRIVATE .)
+target_compile_options(test_main PRIVATE -O0)
+target_link_libraries(test_main PUBLIC GTest::gmock)
+
 add_library(export_models STATIC io/export/models.cpp)
 target_include_directories(export_models PUBLIC . ../src)
-target_link_libraries(export_models PRIVATE liestack::liestack)
-target_compile_options(export_models PRIVATE -O0)
+liestack_compile_as_a_test(export_models)
 
 liestack_add_test_program(unit_tests ${optimizer_tests} ${model_tests} ${file_tests})
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_definitions(unit_tests PRIVATE
   MNIST_DIRECTORY="${LIESTACK_MNIST_DIR}" TESTS_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(unit_tests PRIVATE
-  GTest::gmock export_models mnist_data ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
+  test_main export_models mnist_data ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
 add_dependencies(unit_tests mnist-data)
-gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
-  PROPERTIES TIMEOUT 900)
+file(GENERATE OUTPUT suites.cmake CONTENT "set(program \"$<TARGET_FILE:unit_tests>\")
+include(\"${CMAKE_CURRENT_SOURCE_DIR}/support/add_suites.cmake\")")
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/suites.cmake")
 
 # A program of its own, since the stand-in becomes the accelerator of the whole process.
 liestack_add_test_program(device_tests device/device_test.cpp device/stand_in.cpp)
 target_include_directories(device_tests PRIVATE . ../src)
-target_link_libraries(device_tests PRIVATE GTest::gmock)
 add_test(NAME Device.StandIn COMMAND device_tests)
 add_test(NAME Device.Cuda COMMAND device_tests)
 set_tests_properties(Device.Cuda PROPERTIES ENVIRONMENT LIESTACK_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 
 liestack_add_test_program(export_fixtures io/export/write_fixtures.cpp)
 target_link_libraries(export_fixtures PRIVATE export_models)
-liestack_add_test_program(copy_weights io/copy_weights.cpp)
+liestack_add_test_program(test_tools tools/main.cpp tools/write_steps.cpp)
+target_include_directories(test_tools PRIVATE .)
 
 execute_process(COMMAND "${Python3_EXECUTABLE}" -c
   "import importlib.util as u; assert all(map(u.find_spec, ['pytest', 'torch']))"

@@ -24,9 +24,9 @@ class OnDevice : public ScriptFile {
   // Expects `compute` to give the same tensors on the device as on the CPU, from the same seed.
   static void expect_as_on_cpu(const std::function<std::vector<at::Tensor>(at::Device)>& compute,
                                double tolerance) {
-    at::manual_seed(1);
+    seed_torch(1);
     const std::vector<at::Tensor> expected = compute(at::kCPU);
-    at::manual_seed(1);
+    seed_torch(1);
     const std::vector<at::Tensor> actual = compute(device);
     for (size_t i = 0; i < expected.size(); ++i) {
       EXPECT_EQ(actual.at(i).device().type(), device.type());
@@ -251,9 +251,9 @@ TEST_F(OnDevice, TrainingEndsWhereItDoesOnTheCpuAndResumesBitForBit) {
     return std::vector{stack(data.inputs.to(where))};
   };
   expect_as_on_cpu([&](at::Device where) { return train(where, where.str(), false); }, 1e-2);
-  at::manual_seed(1);
+  seed_torch(1);
   const at::Tensor broken = train(device, "broken", true)[0].cpu();
-  at::manual_seed(1);
+  seed_torch(1);
   EXPECT_THAT(broken, IsBitEqual(train(device, "whole", false)[0].cpu()));
 }
 
@@ -349,6 +349,6 @@ int main(int argc, char** argv) {
   if (device.is_cuda() && !torch::cuda::is_available()) {
     return 77; // CTest counts it as skipped.
   }
-  at::manual_seed(0);
+  seed_torch(0);
   return RUN_ALL_TESTS();
 }

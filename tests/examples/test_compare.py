@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import struct
 
@@ -31,5 +32,19 @@ def test_a_stopped_comparison_goes_on_to_a_self_contained_report(tmp_path):
     assert lie_runs == 7 * 5 + 3
     assert sum(row["experiment"] == "rules" for row in rows) == 3 * 2 + 2
     page = (out / "report.html").read_text()
-    assert len(re.findall("<b>(Holds|Does not hold)</b>", page)) == 1 + 4 + 4
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
+
+    def verdicts_if(autoencoder, others):
+        """With these accuracies, before and after fine-tuning, as the results of all trials."""
+        progress = json.loads((out / "progress.json").read_text())
+        for trial in progress["trials"]:
+            scores = autoencoder if trial["trial"][1] == "sae" else others
+            trial["metrics"].update(zip(["before", "after"], scores, strict=True))
+        (out / "progress.json").write_text(json.dumps(progress))
+        succeed("mnist", *command, "--quick")
+        found = re.findall("<b>(Holds|Does not hold)</b>", (out / "report.html").read_text())
+        return [verdict == "Holds" for verdict in found]
+
+    # The claims: a gain of 10 points; no need of fine-tuning, and fewer iterations, in four forms.
+    assert verdicts_if((80, 90), (80, 96)) == [True] + 4 * [False] + 4 * [True]
+    assert verdicts_if((95, 96), (89, 90)) == [False] + 4 * [True] + 4 * [False]

@@ -30,15 +30,31 @@ def test_a_state_dict_loads_as_the_error_advises(tmp_path):
     model(torch.randn(9, 3))
     files = [tmp_path / "python.pt", tmp_path / "cpp.pt"]
     torch.save(model.state_dict(), files[0])
-    assert "is a Python state_dict" in run("copy_weights", *files).stderr
+    assert "is a Python state_dict" in run("test_tools", "copy_weights", *files).stderr
     torch.save(model, files[0])
-    assert "holds Python objects" in run("copy_weights", *files).stderr
+    assert "holds Python objects" in run("test_tools", "copy_weights", *files).stderr
 
     torch.save(dict(model.state_dict()), files[0])
-    succeed("copy_weights", *files)
+    succeed("test_tools", "copy_weights", *files)
     torch.testing.assert_close(
         torch.load(files[1], weights_only=True)["tensors"], dict(model.state_dict()), rtol=0, atol=0
     )
+
+
+def test_a_file_without_checksums_loads(tmp_path):
+    weights = dict(torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2)).state_dict())
+    files = [tmp_path / "python.pt", tmp_path / "cpp.pt"]
+    if not hasattr(torch.serialization, "set_crc32_options"):
+        pytest.skip("this PyTorch always writes checksums")
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(weights, files[0])
+    finally:
+        torch.serialization.set_crc32_options(True)
+    succeed("test_tools", "copy_weights", *files)
+    torch.testing.assert_close(torch.load(files[1])["tensors"], weights, rtol=0, atol=0)
+    assert "set_crc32_options(True)" in run("test_tools", "check_intact", files[0]).stderr
+    succeed("test_tools", "check_intact", files[1])
 
 
 @pytest.mark.parametrize("version", ["version1", "version2"])

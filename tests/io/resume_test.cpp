@@ -27,7 +27,7 @@ TEST_F(Resume, ARunStoppedAfterEveryStepEndsBitEqualToAnUnbrokenOne) {
           .checkpoint(broken ? checkpoint_file(folder / name) : Checkpointer())
           .on_progress([=](Progress& progress) { progress.stop = broken; });
     };
-    at::manual_seed(1);
+    seed_torch(1);
     const std::vector<AnyLayer> layers = mixed_layers();
     if (pretrain(layers, data.inputs, options("pretrain.pt")).stopped) {
       return std::nullopt;
@@ -96,10 +96,10 @@ TEST_F(Resume, AStartThatDiffersByRoundingIsTheSameButOneChangedEntryIsNot) {
 }
 
 TEST_F(Resume, TheModelInHandGoesOnAfterAStopOrAThrowingCallback) {
-  at::manual_seed(1);
+  seed_torch(1);
   const std::vector<AnyLayer> unbroken = mixed_layers();
   pretrain(unbroken, data.inputs, TrainOptions().epochs(3).batch_size(30));
-  at::manual_seed(1);
+  seed_torch(1);
   const std::vector<AnyLayer> layers = mixed_layers();
   const TrainOptions options = saving().batch_size(30);
   EXPECT_TRUE(
@@ -111,6 +111,52 @@ TEST_F(Resume, TheModelInHandGoesOnAfterAStopOrAThrowingCallback) {
   for (int calls = 0; calls < 2; ++calls) {
     pretrain(layers, data.inputs, options);
     expect_same_tensors(*make_encoder(layers), *make_encoder(unbroken));
+  }
+}
+
+TEST_F(Resume, AfterAnyFailedWriteTheSameCallEndsAsAnUnbrokenRun) {
+  using Train = std::function<void(const TrainOptions&)>;
+  // Each gives a new model, and the call that trains it.
+  const auto layers = [&] {
+    const std::vector<AnyLayer> all = mixed_layers();
+    return std::pair(
+        std::function([=] { return make_encoder(all); }),
+        Train([=, this](const TrainOptions& options) { pretrain(all, 7 * data.inputs, options); }));
+  };
+  const auto stack = [&](bool keeps) {
+    const Stack model =
+        make_classifier({LieAutoencoder(LieAutoencoderOptions(20, 6).gain(false))}, 3);
+    return std::pair(std::function([=] { return Stack(model.ptr()); }),
+                     Train([=, this](const TrainOptions& options) {
+                       fine_tune(model, 7 * data.inputs, data.labels,
+                                 FineTuneOptions(options).keep_orthonormal(keeps));
+                     }));
+  };
+  for (int kind = 0; kind < 3; ++kind) {
+    const auto make = [&] {
+      seed_torch(1);
+      return kind == 0 ? layers() : stack(kind == 1);
+    };
+    const auto [unbroken, train_unbroken] = make();
+    train_unbroken(TrainOptions().epochs(3));
+    for (const bool has_written : {false, true}) {
+      for (int failing = 0; failing < (kind == 0 ? 9 : 3); ++failing) {
+        SCOPED_TRACE(c10::str("kind ", kind, ", write ", failing, has_written ? ", written" : ""));
+        std::filesystem::remove(file);
+        Checkpointer checkpoint = checkpoint_file(file);
+        checkpoint.save = [&, save = checkpoint.save,
+                           writes = 0](const Snapshot& snapshot) mutable {
+          if (writes != failing || has_written) {
+            save(snapshot);
+          }
+          TORCH_CHECK(writes++ != failing, "the disk is full");
+        };
+        const auto broken = make();
+        EXPECT_ERROR(broken.second(saving().checkpoint(checkpoint)), "the disk is full");
+        broken.second(saving());
+        expect_same_tensors(*broken.first(), *unbroken());
+      }
+    }
   }
 }
 

@@ -75,7 +75,7 @@ TEST(RBM, EveryRuleAndUnitLearnsWithItsDefaults) {
 }
 
 RBM trained_in_a_users_loop(uint64_t seed, bool orthonormal) {
-  at::manual_seed(0);
+  seed_torch(0);
   const at::Tensor data = Clusters().inputs;
   RBM rbm(20, 8);
   std::unique_ptr<torch::optim::Optimizer> optimizer =
@@ -85,7 +85,7 @@ RBM trained_in_a_users_loop(uint64_t seed, bool orthonormal) {
     optimizer = std::make_unique<StiefelAdam>(rbm->parameters(), 0.02);
   }
   const double before = reconstruction_error(rbm, data);
-  at::manual_seed(seed);
+  seed_torch(seed);
   for (int step = 0; step < 100; ++step) {
     optimizer->zero_grad();
     rbm->loss(data).backward();

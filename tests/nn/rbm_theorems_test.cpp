@@ -130,9 +130,9 @@ TEST(TinyRBM, PersistentChainsGiveTheLikelihoodGradientEvenForOneRow) {
 }
 
 void expect_the_gradient_in_the_centred_parameters(const RBMOptions& options) {
-  at::manual_seed(1);
+  seed_torch(1);
   RBM plain = random_rbm(options);
-  at::manual_seed(1);
+  seed_torch(1);
   RBM centred = random_rbm(RBMOptions(options).centred(true));
   centred->visible_offset.uniform_();
   centred->hidden_offset.uniform_();

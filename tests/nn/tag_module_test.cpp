@@ -93,12 +93,23 @@ TEST(TagModule, ErrorsNameTheWeightAndChangeNone) {
   const at::Tensor before = weight_of(*model, "0.weight").clone();
   weight_of(*model, "1.weight").zero_();
   EXPECT_ERROR(make_orthogonal(*model), "\"1.weight\" of shape [3, 4] has length 0");
+  EXPECT_ERROR(make_orthonormal(*model), "\"1.weight\" of shape [3, 4] has length 0");
   EXPECT_THAT(weight_of(*model, "0.weight"), IsBitEqual(before));
 
   weight_of(*model, "1.weight").normal_();
   make_orthogonal(*model);
   StiefelSGD optimizer(model->parameters(), 0.1);
   EXPECT_ERROR(step_with(optimizer, at::full({4, 5}, NAN)), "\"0.weight\"");
+}
+
+TEST(TagModule, TaggingNothingIsAnErrorAndUntaggingTakesAModule) {
+  nn::Sequential model(nn::Linear(5, 4), nn::LayerNorm(std::vector<int64_t>{4}));
+  EXPECT_ERROR(make_orthogonal(*model, [](const std::string& name) { return name == "0.weigth"; }),
+               "accepts none of the module's 1, of which the first is \"0.weight\"");
+  EXPECT_ERROR(make_orthonormal(*model[1]), "no weight to tag: the module has no linear");
+  make_orthogonal(*model);
+  untag_orthonormal(*model);
+  EXPECT_FALSE(is_tagged_orthogonal(weight_of(*model, "0.weight")));
 }
 
 TEST(TagModule, ASharedWeightIsTaggedIfTheFilterTakesEitherName) {

@@ -62,6 +62,30 @@ TEST(StiefelLBFGS, SolvesSquareProcrustesFromEveryStartOfTheRightDeterminant) {
   }
 }
 
+TEST(StiefelLBFGS, AtItsDefaultsNoFactorOnTheLossChangesTheAnswer) {
+  for (const auto& [type, error] : {std::pair(at::kDouble, 1e-5), {at::kFloat, 1e-3}}) {
+    const at::Tensor points = at::randn({30, 4}, type);
+    const at::Tensor truth = random_point(4, 4, type);
+    const at::Tensor start = geodesic(truth, 0.5 * at::randn_like(truth));
+    for (const double factor : {1e-16, 1e-8, 1.0, 1e8}) {
+      const at::Tensor x = start.clone().requires_grad_();
+      make_orthonormal(x);
+      minimize({x}, [&] { return factor * squared_distance(points.mm(x), points.mm(truth)); }, {});
+      EXPECT_THAT(x, IsNear(truth, error)) << factor;
+      EXPECT_TRUE(
+          minimize({x}, [&] { return factor * squared_distance(x, truth); }, {}).is_finished());
+      EXPECT_THAT(x, IsNear(truth, error)) << factor;
+
+      // Rosenbrock's valley, from where the gradient is 1e5 times what it is along the floor.
+      const at::Tensor y = at::tensor({-12., 10.}, at::kDouble).to(type).requires_grad_();
+      minimize({y},
+               [&] { return factor * (100 * (y[1] - y[0] * y[0]).square() + (1 - y[0]).square()); },
+               {});
+      EXPECT_THAT(y, IsNear(at::ones({2}), error)) << factor;
+    }
+  }
+}
+
 TEST(StiefelLBFGS, TakesEveryKindOfParameterAsOneProblem) {
   const at::Tensor stack = at::randn({20, 4, 2}, at::kDouble).requires_grad_();
   make_orthonormal(stack, OrthonormalOptions().stack(20));

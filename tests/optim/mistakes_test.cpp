@@ -36,47 +36,6 @@ TEST(Mistakes, TaggingAgainKeepsTheStack) {
   EXPECT_THAT(weight, testing::Not(IsOrthonormal(0.1)));
 }
 
-TEST(Mistakes, TheCloneOfATaggedModelIsRefusedUntilEitherMend) {
-  for (const int64_t count : {1, 4}) {
-    const torch::nn::Linear layer(8, 12);
-    make_orthonormal(layer->weight, OrthonormalOptions().stack(count));
-    for (const bool keeps : {true, false}) {
-      std::vector<at::Tensor> cloned = layer->clone()->parameters();
-      StiefelSGD optimizer({tagged_parameter(3, 2), cloned[0], cloned[1]}, 0.1);
-      cloned[0].mutable_grad() = at::randn_like(cloned[0]);
-      for (const char* said :
-           {"(group 0, index 1) is orthonormal", "copy_orthonormal_tags", "untag_orthonormal"}) {
-        EXPECT_ERROR(optimizer.step(), said);
-      }
-      EXPECT_THAT(cloned[0], IsBitEqual(layer->weight));
-      keeps ? copy_orthonormal_tags(layer->parameters(), cloned) : untag_orthonormal(cloned[0]);
-      optimizer.step();
-      EXPECT_EQ(orthogonality_error(cloned[0]) < 1e-6, keeps);
-    }
-  }
-}
-
-TEST(Mistakes, FreeParametersThatOnlyResembleALostTagPass) {
-  const at::Tensor rows = at::randn({6, 9});
-  const std::vector parameters{tagged_parameter(3, 2), at::ones({1, 1}), at::ones({5, 1, 1}),
-                               rows / rows.norm(2, 1, true), at::zeros({4, 4})};
-  for (const at::Tensor& parameter : parameters) {
-    parameter.mutable_grad() = at::ones_like(parameter);
-  }
-  EXPECT_NO_THROW(StiefelSGD(parameters, 0.1).step());
-}
-
-TEST(Mistakes, RandomHalfPrecisionHeadsAreNotTakenForLostTagsButAClonedOneIs) {
-  const auto step = [](const at::Tensor& head) {
-    head.mutable_grad() = at::ones_like(head);
-    StiefelSGD({tagged_parameter(3, 2), head}, 0.1).step();
-  };
-  for (int trial = 0; trial < 60; ++trial) {
-    step((at::randn({1 + (trial % 2), 25088}) / std::sqrt(25088)).to(at::kBFloat16));
-  }
-  EXPECT_ERROR(step(random_point(30, 700, at::kBFloat16)), "has no tag");
-}
-
 TEST(Mistakes, TheStateOfAnotherKindOfOptimizerIsRefusedAsSuch) {
   const at::Tensor weight = tagged_parameter(6, 2);
   StiefelAdam adam({weight});

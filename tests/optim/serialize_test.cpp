@@ -38,7 +38,7 @@ void expect_exact_resume_in_a_new_process(const Options& options) {
   const TemporaryFolder own_folder;
   setenv("LIESTACK_TEST_FOLDER", own_folder.path().c_str(), /*overwrite=*/0);
   const std::filesystem::path folder = std::getenv("LIESTACK_TEST_FOLDER");
-  at::manual_seed(0);
+  seed_torch(0);
   Session<Optimizer> unbroken(options);
   const auto first_half = [&] {
     unbroken.run(0, 10);

@@ -1,9 +1,19 @@
 """The Python package as its users call it. CTest puts the built one on PYTHONPATH."""
 
+import os
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
+
+TOOLS = Path(os.environ["LIESTACK_BIN"]) / "test_tools"
+
+# tests/steadiness sets others, to show that no test rests on a lucky draw.
+SEED = 1000 * int(os.environ.get("LIESTACK_TEST_SEED", 0))
 
 
 @pytest.fixture(autouse=True)
 def seeded():
-    torch.manual_seed(0)
+    torch.manual_seed(SEED)
+    np.random.seed(SEED)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import SEED
 from liestack.sklearn import StackClassifier, StackRegressor
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression, RidgeCV
@@ -13,14 +14,14 @@ TABLES = {
     "wine": datasets.load_wine(return_X_y=True),
     "breast cancer": datasets.load_breast_cancer(return_X_y=True),
     "digits": datasets.load_digits(return_X_y=True),
-    "moons": datasets.make_moons(400, noise=0.15, random_state=0),
+    "moons": datasets.make_moons(400, noise=0.15, random_state=SEED),
     "diabetes": datasets.load_diabetes(return_X_y=True, scaled=False),
 }
 
 
 def scores(ours, linear, table, scoring=None):
     X, y = TABLES[table]
-    folds = KFold(5, shuffle=True, random_state=0)
+    folds = KFold(5, shuffle=True, random_state=SEED)
     means = [
         cross_val_score(model, X.astype(np.float32), y, cv=folds, scoring=scoring).mean()
         for model in [ours, make_pipeline(StandardScaler(), linear)]
@@ -34,20 +35,22 @@ def scores(ours, linear, table, scoring=None):
     ("table", "lead"), [("wine", -1.5), ("breast cancer", -1.5), ("digits", -1.5), ("moons", 5)]
 )
 def test_a_classifier_keeps_up_with_logistic_regression_or_leads(layer, table, lead):
-    ours, linear = scores(StackClassifier(layer=layer, random_state=0), LogisticRegression(), table)
+    ours, linear = scores(
+        StackClassifier(layer=layer, random_state=SEED), LogisticRegression(), table
+    )
     assert 100 * (ours - linear) >= lead
 
 
 @pytest.mark.parametrize("layer", ["lie", "rbm"])
 def test_a_regressor_is_within_3_percent_of_ridge_regression(layer):
-    model = StackRegressor(layer=layer, random_state=0)
+    model = StackRegressor(layer=layer, random_state=SEED)
     ours, linear = scores(model, RidgeCV(), "diabetes", "neg_mean_squared_error")
     assert ours / linear <= 1.03
 
 
 def test_at_the_defaults_too_a_weight_is_a_number_of_copies():
     X, y = TABLES["wine"]
-    counts = np.random.default_rng(0).integers(3, size=len(y))
-    weighted = StackClassifier(random_state=0).fit(X[::-1], y[::-1], counts[::-1])
-    repeated = StackClassifier(random_state=0).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    counts = np.random.default_rng(SEED).integers(3, size=len(y))
+    weighted = StackClassifier(random_state=SEED).fit(X[::-1], y[::-1], counts[::-1])
+    repeated = StackClassifier(random_state=SEED).fit(X.repeat(counts, axis=0), y.repeat(counts))
     np.testing.assert_array_equal(weighted.predict_proba(X), repeated.predict_proba(X))

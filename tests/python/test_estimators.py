@@ -1,14 +1,13 @@
 import _thread
-import os
 import pickle
 import subprocess
 import threading
-from pathlib import Path
 
 import numpy as np
 import pandas
 import pytest
 import torch
+from conftest import SEED, TOOLS
 from liestack.sklearn import RBM, LieAutoencoder, StackClassifier, StackRegressor
 from scipy import sparse
 from sklearn import datasets
@@ -41,11 +40,11 @@ def digits():
 
 @pytest.fixture(scope="module")
 def machine(digits):
-    return RBM(12, random_state=0).fit(digits)
+    return RBM(12, random_state=SEED).fit(digits)
 
 
 def twin_in_scikit_learn(rbm):
-    twin = BernoulliRBM(rbm.n_components, random_state=0)
+    twin = BernoulliRBM(rbm.n_components, random_state=SEED)
     for name in ["components_", "intercept_hidden_", "intercept_visible_"]:
         setattr(twin, name, getattr(rbm, name))
     return twin
@@ -62,11 +61,11 @@ def test_the_rbm_has_bernoulli_rbms_arguments_and_its_attributes_mean_the_same(m
 
 
 def test_the_rbm_learns_as_well_as_bernoulli_rbm_by_fit_and_by_partial_fit(machine, digits):
-    theirs = BernoulliRBM(12, random_state=0).fit(digits)
+    theirs = BernoulliRBM(12, random_state=SEED).fit(digits)
     judge = pickle.loads(pickle.dumps(machine))
     for name in ["components_", "intercept_hidden_", "intercept_visible_"]:
         setattr(judge, name, getattr(theirs, name))
-    stepwise = RBM(12, random_state=0)
+    stepwise = RBM(12, random_state=SEED)
     for batch in np.split(np.tile(digits, (10, 1)), 600):
         stepwise.partial_fit(batch)
     bar = judge.log_likelihood(digits, exact=True).mean() - 1
@@ -90,8 +89,8 @@ def test_a_rows_score_is_its_own_and_is_the_pseudo_likelihood_on_average(machine
 
 
 def test_the_rbm_takes_our_rules_and_units():
-    states = np.random.default_rng(0).integers(4, size=(300, 1)).repeat(5, axis=1)
-    rbm = RBM(8, visible_units="categorical", rule="cd", k=3, n_iter=None, random_state=0).fit(
+    states = np.random.default_rng(SEED).integers(4, size=(300, 1)).repeat(5, axis=1)
+    rbm = RBM(8, visible_units="categorical", rule="cd", k=3, n_iter=None, random_state=SEED).fit(
         states
     )
     assert rbm.components_.shape == (8, 20)
@@ -103,7 +102,7 @@ def test_an_unscaled_lie_autoencoder_reconstructs_raw_wine_as_well_as_pca():
     X = datasets.load_wine().data
     pca = PCA(3).fit(X)
     best = np.linalg.norm(pca.inverse_transform(pca.transform(X)) - X, axis=1).mean()
-    lie = LieAutoencoder(3, scaled=False, random_state=0).fit(X)
+    lie = LieAutoencoder(3, scaled=False, random_state=SEED).fit(X)
     assert np.linalg.norm(lie.inverse_transform(lie.transform(X)) - X, axis=1).mean() < best
 
 
@@ -111,7 +110,7 @@ def test_a_data_frame_with_string_labels_goes_through_a_pipeline_and_a_grid_sear
     iris = datasets.load_iris(as_frame=True)
     names = pandas.Series(iris.target_names[iris.target])
     pipeline = make_pipeline(
-        LieAutoencoder(3).set_output(transform="pandas"), StackClassifier(random_state=0)
+        LieAutoencoder(3).set_output(transform="pandas"), StackClassifier(random_state=SEED)
     )
     search = GridSearchCV(pipeline, {"stackclassifier__epochs": [0, 40]}, cv=2).fit(
         iris.data, names
@@ -127,8 +126,8 @@ def test_a_fitted_stack_exports_and_cpp_loads_its_file(tmp_path):
     exported = torch.jit.load(tmp_path / "model.pt")(torch.from_numpy(X))
     np.testing.assert_allclose(exported.detach(), model.predict(X))
     model.save(tmp_path / "stack.pt")
-    program = Path(os.environ["LIESTACK_BIN"]) / "export_stack"
-    subprocess.run([program, tmp_path / "stack.pt", tmp_path / "from-cpp.pt"], check=True)
+    files = [tmp_path / "stack.pt", tmp_path / "from-cpp.pt"]
+    subprocess.run([TOOLS, "export_stack", *files], check=True)
     assert torch.jit.load(tmp_path / "from-cpp.pt")(torch.from_numpy(X)).equal(exported)
 
 
@@ -138,8 +137,8 @@ def test_a_regressor_refuses_a_radius():
 
 
 def test_no_point_within_a_certified_radius_has_another_class():
-    X, y = datasets.make_moons(200, noise=0.05, random_state=0)
-    model = StackClassifier(16, radius=0.2, epochs=100, random_state=0).fit(X, y)
+    X, y = datasets.make_moons(200, noise=0.05, random_state=SEED)
+    model = StackClassifier(16, radius=0.2, epochs=100, random_state=SEED).fit(X, y)
     radii = model.certified_radius(X)
     assert np.median(radii) > 0.1 and model.score(X, y) > 0.95
     for angle in np.linspace(0, 6.3, 50):
@@ -182,14 +181,14 @@ def test_a_fit_that_fails_leaves_the_earlier_one_whole(estimator, mistake):
 
 
 def test_targets_with_a_large_offset_keep_their_digits():
-    X = np.random.default_rng(0).integers(100, size=(200, 3), dtype=np.uint8)
+    X = np.random.default_rng(SEED).integers(100, size=(200, 3), dtype=np.uint8)
     y = X[:, 0] + 1.7e9
-    assert StackRegressor(epochs=60, random_state=0).fit(X, y).score(X, y) > 0.99
+    assert StackRegressor(epochs=60, random_state=SEED).fit(X, y).score(X, y) > 0.99
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_an_rbm_takes_values_past_its_range_as_the_ends(container):
-    X = np.random.default_rng(0).random((30, 5))
+    X = np.random.default_rng(SEED).random((30, 5))
     rbm = RBM(3).fit(X)
     np.testing.assert_array_equal(
         rbm.score_samples(container(2 * X - 0.5)), rbm.score_samples((2 * X - 0.5).clip(0, 1))

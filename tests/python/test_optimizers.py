@@ -2,11 +2,12 @@ import copy
 import io
 import os
 import subprocess
-from pathlib import Path
+import sys
 
 import liestack
 import pytest
 import torch
+from conftest import SEED, TOOLS
 from torch import nn
 
 OPTIONS = {
@@ -25,7 +26,7 @@ def ours(name, parameters, **options):
 
 
 def tagged_model(dtype=torch.float32):
-    torch.manual_seed(1)
+    torch.manual_seed(SEED + 1)
     model = nn.Sequential(nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 6), nn.Linear(6, 3)).to(dtype)
     liestack.make_orthogonal(model[0])
     liestack.make_orthonormal(model[2])
@@ -56,7 +57,7 @@ def assert_same(model, other, **tolerances):
 @pytest.fixture(scope="module")
 def from_cpp(tmp_path_factory):
     path = tmp_path_factory.mktemp("steps") / "steps.pt"
-    subprocess.run([Path(os.environ["LIESTACK_BIN"]) / "write_steps", path], check=True)
+    subprocess.run([TOOLS, "write_steps", path], check=True)
     return torch.load(path, weights_only=False)
 
 
@@ -182,6 +183,59 @@ def test_a_compiled_model_trains_as_the_plain_one():
     train(compiled, ours("AdamW", compiled.parameters()))
     train(expected, ours("AdamW", expected.parameters()))
     assert_same(model, expected, atol=1e-6)
+
+
+def test_compiled_autograd_trains_a_tagged_model_and_still_watches_it():
+    model, expected = tagged_model(), tagged_model()
+    liestack.untag_orthonormal(model[0])
+    liestack.untag_orthonormal(expected[0])
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+        train(model, ours("AdamW", model.parameters()))
+    train(expected, ours("AdamW", expected.parameters()))
+    assert_same(model, expected, atol=1e-6)
+    with (
+        torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")),
+        pytest.raises(RuntimeError, match="has left the manifold"),
+    ):
+        train(model, torch.optim.SGD(model.parameters(), lr=1))
+
+
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
+def test_a_step_that_would_overflow_changes_nothing(name):
+    model, before = tagged_model(), tagged_model()
+    optimizer = ours(name, model.parameters(), lr=1e30)
+    loss_of(model).backward()
+    with pytest.raises(liestack.NonFiniteGradientError, match="overflows"):
+        optimizer.step()
+    assert_same(model, before)
+    assert not optimizer.state
+
+
+OUT_OF_MEMORY = """
+import liestack, resource, torch
+weight = torch.eye(1000)
+liestack.make_orthonormal(weight)
+weight.grad = torch.randn_like(weight)
+for spare in [2, 20]:  # For neither the state nor the move, and for the state alone.
+    optimizer = liestack.StiefelAdam([weight])
+    held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (held + (spare << 20), -1))
+    try:
+        optimizer.step()
+    except Exception as error:
+        print(type(error).__name__, "allocate memory" in str(error))
+    resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits memory as Linux does")
+def test_when_memory_runs_out_the_error_is_torchs_and_promises_nothing():
+    # So that freed memory goes back to the system, and is no reserve.
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}
+    result = subprocess.run(
+        [sys.executable, "-c", OUT_OF_MEMORY], capture_output=True, text=True, env=environment
+    )
+    assert result.stdout == 2 * "RuntimeError True\n", result.stderr
 
 
 def test_a_refused_step_changes_nothing():

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from conftest import TOOLS
 
 CHECKOUT = Path(__file__).parents[2]
 TRAINING = """
@@ -21,9 +22,12 @@ def site(tmp_path_factory):
     """A folder into which pip has installed a wheel of the checkout."""
     folder = tmp_path_factory.mktemp("package")
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    compiler = {"CXX": os.environ["LIESTACK_CXX"], "CMAKE_BUILD_PARALLEL_LEVEL": "2"}
-    unoptimised = ["-C", "cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"]  # It builds sooner.
-    build = ["wheel", "--no-build-isolation", "--no-deps", *unoptimised, "-w", folder, CHECKOUT]
+    launcher = [sys.executable, Path(__file__).with_name("reuse_object.py"), TOOLS.parents[1]]
+    compiler = {
+        "CXX": os.environ["LIESTACK_CXX"],
+        "CMAKE_CXX_COMPILER_LAUNCHER": ";".join(map(str, launcher)),
+    }
+    build = ["wheel", "--no-build-isolation", "--no-deps", "-w", folder, CHECKOUT]
     subprocess.run([*pip, *build], check=True, env=os.environ | compiler)
     install = ["install", "--no-index", "--no-deps", "--target", folder / "site"]
     subprocess.run([*pip, *install, *folder.glob("*.whl")], check=True)

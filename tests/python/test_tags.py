@@ -109,6 +109,70 @@ def test_mistakes_are_named():
         liestack.make_orthogonal(nn.LazyLinear(3))
     with pytest.raises(TypeError, match="one weight"):
         liestack.make_orthogonal(layer, stack=3)
+    for wrong in [[2, 1], 1.5, "3", torch.ones(500), 2**70]:
+        for name in ["stack", "determinant"]:
+            with pytest.raises(
+                TypeError, match=f"^{name} must be one whole number, got .{{1,60}}$"
+            ):
+                liestack.make_orthogonal(layer.weight, **{name: wrong})
+    with pytest.raises(TypeError, match="filter must be a function"):
+        liestack.make_orthogonal(layer, ["weight"])
+    for arguments in [(nn.LayerNorm(3),), (layer, lambda name: False)]:
+        with pytest.raises(liestack.Error, match="no weight to tag"):
+            liestack.make_orthogonal(*arguments)
+
+
+def test_zeros_in_a_model_are_refused_and_it_computes_what_it_did():
+    model = nn.Sequential(nn.Linear(8, 2, bias=False), nn.Linear(2, 8, bias=False))
+    nn.init.zeros_(model[1].weight)
+    before = copy.deepcopy(model.state_dict())
+    for tag in [liestack.make_orthonormal, liestack.make_orthogonal]:
+        with pytest.raises(liestack.Error, match='"1.weight" of shape .8, 2. has length 0'):
+            tag(model)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def step_once(model, optimizer=None):
+    optimizer = optimizer or liestack.StiefelAdamW(model.parameters(), lr=0.01)
+    sum(each.float().sin().sum() for each in model.parameters()).backward()
+    optimizer.step()
+    return optimizer
+
+
+def two_layers(dtype=torch.float32):
+    return nn.Sequential(nn.Linear(20, 64), nn.Linear(64, 1)).to(dtype)
+
+
+def test_an_ordinary_start_trains_beside_tagged_weights():
+    model = two_layers()
+    liestack.make_orthogonal(model[0])
+    nn.init.orthogonal_(model[1].weight)
+    step_once(model)
+    assert abs(model[1].weight.norm() - 1) > 1e-4
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_a_reloaded_model_is_refused_until_it_is_tagged_or_untagged(dtype):
+    trained = two_layers(dtype)
+    liestack.make_orthogonal(trained)
+    state = step_once(trained).state_dict()
+    weights = copy.deepcopy(trained.state_dict())
+    trained.zero_grad()
+    step_once(trained)  # So that it is no twin of what was saved.
+    for mend in [liestack.make_orthogonal, liestack.untag_orthonormal]:
+        model = two_layers(dtype)
+        model.load_state_dict(weights)
+        with pytest.raises(liestack.Error, match="no parameter of the optimizer is tagged"):
+            step_once(model)
+        liestack.make_orthogonal(model[1])
+        optimizer = liestack.StiefelAdamW(model.parameters())
+        optimizer.load_state_dict(saved_and_loaded(state))
+        with pytest.raises(liestack.Error, match="the loaded state is that of a tagged weight"):
+            step_once(model, optimizer)
+        mend(model)
+        step_once(model, optimizer)
+        is_tagged = mend is liestack.make_orthogonal
+        assert liestack.is_tagged_orthogonal(model[0].weight) == is_tagged
 
 
 def test_the_geometry_follows_the_dense_formula():

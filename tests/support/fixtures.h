@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/matchers.h"
+#include "support/seed.h"
 
 #include <liestack/liestack.h>
 #include <torch/csrc/autograd/autograd.h>

@@ -1,11 +1,12 @@
-#include <ATen/Context.h>
+#include "support/seed.h"
+
 #include <gtest/gtest.h>
 
 namespace {
 
 // Every test starts from the same seed, whichever tests ran before it.
 class Seeder : public testing::EmptyTestEventListener {
-  void OnTestStart(const testing::TestInfo& /*test*/) override { at::manual_seed(0); }
+  void OnTestStart(const testing::TestInfo& /*test*/) override { test::seed_torch(); }
 };
 
 } // namespace

@@ -38,7 +38,7 @@ double share_that_changes_class(Stack stack, const at::Tensor& rows, const at::T
 class Certificate : public ScriptFile {
  protected:
   [[nodiscard]] Stack trained(const at::Tensor& rows, double radius) const {
-    at::manual_seed(1);
+    seed_torch(1);
     const std::vector layers{max_min_layer(2, 17, /*scaled=*/true), max_min_layer(17, 16)};
     pretrain(layers, rows);
     Stack stack = make_classifier(layers, 3, true);
@@ -84,7 +84,7 @@ TEST_F(Certificate, NoSearchChangesAClassInsideTheRadiusButOneDoesSoonOutside) {
 TEST_F(Certificate, DefaultTrainingGivesTheSameRadiiInAnyUnitAndBesideAFaintColumn) {
   const at::Tensor rows = at::cat({rings, 0.001 * at::randn({300, 1})}, 1);
   const auto median_radius = [&](double unit) {
-    at::manual_seed(1);
+    seed_torch(1);
     const std::vector layers{max_min_layer(3, 16), max_min_layer(16, 16), max_min_layer(16, 16)};
     pretrain(layers, unit * rows);
     const Stack stack = make_classifier(layers, 3, true);
@@ -97,6 +97,15 @@ TEST_F(Certificate, DefaultTrainingGivesTheSameRadiiInAnyUnitAndBesideAFaintColu
   EXPECT_GT(usual, 0.04); // At best 0.083.
   EXPECT_NEAR(median_radius(1e-4), usual, 0.005);
   EXPECT_NEAR(median_radius(1e4), usual, 0.005);
+}
+
+TEST_F(Certificate, AHeadThatStartsAtZeroLearnsARadius) {
+  const std::vector layers{max_min_layer(2, 16), max_min_layer(16, 16)};
+  pretrain(layers, rings);
+  const Stack stack = make_classifier(layers, 3, /*orthonormal_head=*/false);
+  fine_tune(stack, rings, labels, FineTuneOptions(TrainOptions().epochs(60)).radius(1.0 / 12));
+  EXPECT_GT(accuracy(stack, rings, labels), 0.95);
+  EXPECT_GT(certified_radius(stack, rings).median().item<double>(), 0.03);
 }
 
 TEST(MaxMin, ASquareLayerWithoutAGainStartsAsTheIdentity) {

@@ -8,7 +8,7 @@ namespace {
 class RawTable : public ScriptFile {
  protected:
   static std::vector<AnyLayer> each_first_layer() {
-    at::manual_seed(1);
+    seed_torch(1);
     std::vector<AnyLayer> layers{LieAutoencoder(6, 4), RBM(6, 4), SparseAutoencoder(6, 4),
                                  RBM(RBMOptions(6, 4).visible_units(Units::Gaussian)),
                                  RBM(RBMOptions(6, 4).visible_units(Units::Tanh))};
@@ -36,7 +36,7 @@ TEST_F(RawTable, NeitherUnitsNorOffsetsChangeAResult) {
   for (size_t i = 0; i < plain.size(); ++i) {
     const auto results = [&](const AnyLayer& layer, const at::Tensor& x) {
       pretrain({layer}, x, brief);
-      at::manual_seed(2);
+      seed_torch(2);
       const Stack classifier = make_classifier({layer}, 2);
       const Stack regressor = make_regressor({layer}, 6);
       const Stack autoencoder = make_autoencoder({layer});
@@ -120,7 +120,15 @@ TEST_F(RawTable, FaintCodesAreNotMagnifiedAndFineTuningDoesNoHarm) {
   train_head(stack, x, labels, TrainOptions().epochs(0));
   EXPECT_LE(largest(stack->layers().back()->gain), 50);
   train_head(stack, x, labels);
-  fine_tune(stack, x, labels, FineTuneOptions(TrainOptions().lr(3e-3).epochs(25)).dropout(0.1));
+  const auto loss = [&] {
+    return at::cross_entropy_loss(predict(stack, x), labels).item<double>();
+  };
+  const double before = loss();
+  // The head magnifies dropout's noise too, which must not spoil what it has learnt.
+  fine_tune(stack, x, labels, FineTuneOptions(TrainOptions().epochs(25)).dropout(0.1));
+  EXPECT_LE(loss(), before);
+  fine_tune(stack, x, labels);
+  EXPECT_LT(loss(), before);
   EXPECT_GT(accuracy(stack, x, labels), 0.9);
 }
 
@@ -189,16 +197,28 @@ TEST_F(RawTable, AfterDivergenceTheWeightsAreFinite) {
 }
 
 TEST_F(RawTable, ARunWhoseLengthWasChosenResumesBitForBit) {
+  History history;
   const auto run = [&](const TrainOptions& options) {
     Stack stack = make_regressor({each_first_layer()[1]}, 1);
-    fine_tune(stack, table, table.select(1, 0) + 3 * Noise(0).normal_like(table.select(1, 0)),
-              options);
+    history = fine_tune(stack, table,
+                        table.select(1, 0) + 3 * Noise(0).normal_like(table.select(1, 0)), options);
     return stack;
   };
   const auto saving = TrainOptions().checkpoint(checkpoint_file(file));
   run(TrainOptions(saving).on_progress(
       [](Progress& progress) { progress.stop = progress.step == 2; }));
-  expect_same_tensors(*run(saving), *run({}));
+  const Stack resumed = run(saving);
+  const size_t chosen = history.epochs.size();
+  expect_same_tensors(*resumed, *run({}));
+  EXPECT_EQ(history.epochs.size(), chosen);
+
+  // A limit on the steps, however high, turns the choice off.
+  int64_t unchosen = 0;
+  run(TrainOptions().max_steps(INT64_MAX).on_progress([&](Progress& progress) {
+    unchosen = progress.epochs;
+    progress.stop = true;
+  }));
+  EXPECT_LT(chosen, unchosen);
 }
 
 TEST_F(RawTable, AFrozenLayerOnlyHandsItsCodesOn) {

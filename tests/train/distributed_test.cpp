@@ -43,7 +43,7 @@ TEST(Distributed, ReplicasStayBitEqualAndMatchOneProcess) {
   const Clusters data(101, 20, 3, at::kDouble);
   std::vector<std::vector<AnyLayer>> layers;
   for (const int seed : {1, 2, 1}) {
-    at::manual_seed(seed);
+    seed_torch(seed);
     layers.push_back({RBM(20, 15), RBM(RBMOptions(15, 12).rule(RBMRule::PCD).centred(true)),
                       LieAutoencoder(12, 6)});
     for (const AnyLayer& layer : layers.back()) {
@@ -67,7 +67,7 @@ TEST(Distributed, CentredCDOnBinarizedRowsMatchesOneProcess) {
   const at::Tensor inputs = Clusters(101, 20, 3, at::kDouble).inputs;
   std::vector<RBM> rbms;
   for (int replica = 0; replica < 3; ++replica) {
-    at::manual_seed(1);
+    seed_torch(1);
     rbms.emplace_back(RBMOptions(20, 15).k(3).states(States::Sampled).centred(true).binarize(true));
     rbms.back()->to(at::kDouble);
   }

@@ -9,7 +9,7 @@ class FineTune : public testing::Test {
   void SetUp() override { pretrain(layers, data.inputs); }
 
   [[nodiscard]] Stack tuned(const FineTuneOptions& options) const {
-    at::manual_seed(1);
+    seed_torch(1);
     Stack stack = make_classifier(layers, 5);
     fine_tune(stack, data.inputs, data.labels, options);
     return stack;
@@ -148,7 +148,7 @@ TEST_F(FineTune, ValidationRowsAreNeverTrainedOn) {
 TEST_F(FineTune, TrainHeadMovesOnlyTheHead) {
   const Stack stack = make_classifier(layers, 5);
   const at::Tensor codes = stack->encode(data.inputs);
-  train_head(stack, data.inputs, data.labels, brief);
+  train_head(stack, data.inputs, data.labels); // The default length, in which the head converges.
   EXPECT_THAT(stack->encode(data.inputs), IsBitEqual(codes));
   EXPECT_GT(accuracy(stack, data.inputs, data.labels), 0.95);
 }

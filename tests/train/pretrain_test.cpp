@@ -46,7 +46,7 @@ TEST(Pretrain, PlainDescentOnSmallBatchesTakesTheLowRankStepToTheSamePlace) {
   };
   const at::Tensor data = at::randn({41, 40}, at::kDouble);
   const auto trained = [&](bool fast) {
-    at::manual_seed(1);
+    seed_torch(1);
     torch::nn::ModuleHolder<Counting> layer(fast);
     layer->to(at::kDouble);
     make_orthonormal(layer->weight);
@@ -65,7 +65,7 @@ TEST(Pretrain, AnRbmsFusedStepIsThatOfTorchsSGD) {
   for (const auto& [momentum, batch] : {std::pair(0.0, 10), {0.9, 10}, {0.9, 100}}) {
     const auto trained = [&, momentum = momentum,
                           batch = batch]<typename Impl>(std::type_identity<Impl>) {
-      at::manual_seed(1);
+      seed_torch(1);
       torch::nn::ModuleHolder<Impl> layer(RBMOptions(20, 9).k(2).centred(true));
       layer->to(at::kDouble);
       pretrain({layer}, data,

@@ -1,7 +1,5 @@
 #include "support/fixtures.h"
-
-#include <c10/core/CPUAllocator.h>
-#include <c10/util/ThreadLocalDebugInfo.h>
+#include "support/largest_allocation.h"
 
 namespace {
 
@@ -9,7 +7,7 @@ class AnyRows : public testing::Test {
  protected:
   [[nodiscard]] Stack trained_on(const at::Tensor& inputs, TrainOptions options = {},
                                  const at::Tensor& targets = {}) const {
-    at::manual_seed(1);
+    seed_torch(1);
     const std::vector<AnyLayer> layers{RBM(24, 10), LieAutoencoder(10, 5)};
     options.epochs(2);
     pretrain(layers, inputs, options);
@@ -39,6 +37,7 @@ TEST_F(AnyRows, EveryTypeShapeAndLayoutGivesTheSameModel) {
         floats.view({90, 2, 3, 4}).contiguous(at::MemoryFormat::ChannelsLast),
         mapped.view({90, 24}), with_duplicates, floats.to_sparse_csr(), floats.to_sparse_csc()}) {
     const Stack stack = trained_on(inputs);
+    expect_same_tensors(*stack, *expected);
     EXPECT_THAT(predict(stack, inputs), IsNear(expected->forward(floats), 1e-5))
         << inputs.options();
     EXPECT_EQ(accuracy(stack, inputs, labels), accuracy(expected, floats, labels));
@@ -60,22 +59,27 @@ TEST(SparseInputs, PredictAsDenseOnesDoThroughScalingCentreAndGain) {
   EXPECT_ERROR(predict(stack, dense.to_sparse()), "NaN or Inf");
 }
 
+TEST(SparseInputs, AColumnFarFromZeroCostsNoDigitsAtAnyNumberOfRows) {
+  const at::Tensor labels = at::arange(600) % 30;
+  const at::Tensor dense =
+      at::cat({at::one_hot(labels), at::full({600, 1}, 1.7e9), 2e6 + at::randn({600, 1})}, 1);
+  for (const bool is_scaled : {true, false}) {
+    const LieAutoencoder layer(LieAutoencoderOptions(32, 8).scaled(is_scaled));
+    pretrain({layer}, dense.to_sparse_csr(), TrainOptions().epochs(1));
+    const Stack stack = make_encoder({layer});
+    for (const int64_t count : {1, 31, 32, 600}) {
+      const at::Tensor some = dense.slice(0, 0, count).clone();
+      some[0].zero_(); // There the far column has no entry.
+      EXPECT_THAT(predict(stack, some.to_sparse_csr()), IsNear(stack->forward(some), 1e-5))
+          << count;
+    }
+  }
+}
+
 TEST_F(AnyRows, CodesThatDoNotFitTheBudgetAreMadeAgain) {
   expect_same_tensors(*trained_on(bytes, TrainOptions().memory_budget(0)), *trained_on(bytes),
                       1e-4);
 }
-
-/// The largest CPU tensor that is allocated while it lives.
-class LargestAllocation : public c10::MemoryReportingInfoBase {
- public:
-  void reportMemoryUsage(void* /*address*/, int64_t size, size_t /*total*/, size_t /*reserved*/,
-                         c10::Device /*device*/) override {
-    bytes = std::max(bytes, size);
-  }
-  [[nodiscard]] bool memoryProfilingEnabled() const override { return true; }
-
-  int64_t bytes = 0;
-};
 
 TEST_F(AnyRows, LargeDataIsNeverCopiedWhole) {
   const at::Tensor row = at::randint(256, {1, 600}, at::kByte);
@@ -83,15 +87,14 @@ TEST_F(AnyRows, LargeDataIsNeverCopiedWhole) {
   for (const at::Tensor& inputs :
        {row.expand({150'000, -1}),
         at::sparse_coo_tensor(places, at::ones({4000}), {4000, 20'000})}) {
-    const auto watch = std::make_shared<LargestAllocation>();
-    const c10::DebugInfoGuard guard(c10::DebugInfoKind::PROFILER_STATE, watch);
+    const LargestAllocation allocation;
     const std::vector<AnyLayer> layers{LieAutoencoder(inputs.size(1), 2)};
     const auto options = TrainOptions().max_steps(2).lr(0.01).checkpoint(
         checkpoint_file(folder / c10::str(inputs.size(1))));
     pretrain(layers, inputs, options);
     fine_tune(make_classifier(layers, 2), inputs, at::arange(inputs.size(0)) % 2,
               TrainOptions(options).checkpoint({}));
-    EXPECT_THAT(watch->bytes, testing::AllOf(testing::Gt(1 << 20), testing::Le(1 << 26)));
+    EXPECT_THAT(allocation.bytes(), testing::AllOf(testing::Gt(1 << 20), testing::Le(1 << 26)));
   }
 }
 
@@ -136,7 +139,7 @@ TEST_F(AnyRows, ARowOfWeightZeroNeedsNoLabel) {
 TEST(RowWeights, ARowOfWeightZeroIsNotReadForTheLayersAbove) {
   const at::Tensor states = at::randint(3, {40, 5}, at::kLong);
   const auto trained_on = [&](const at::Tensor& rows) {
-    torch::manual_seed(0);
+    seed_torch(0);
     const auto options = TrainOptions().epochs(2).row_weights(at::arange(40).gt(3));
     const std::vector<AnyLayer> layers{
         RBM(RBMOptions(5, 6).visible_units(Units::Categorical).categories(3)), RBM(6, 4)};

@@ -1,5 +1,5 @@
-// Usage: write_steps FILE
-// Saves weights, gradients and where each C++ optimizer takes them, for Python's to match.
+#include "tools/write_steps.h"
+
 #include <liestack/liestack.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 #include <torch/utils.h>
@@ -34,7 +34,7 @@ void record(Steps& steps, const std::string& name, const Options& options) {
 
 } // namespace
 
-int main(int /*argc*/, char** argv) {
+void test::write_steps(const std::filesystem::path& path) {
   using namespace liestack;
   using namespace torch::optim;
   torch::manual_seed(0);
@@ -53,5 +53,5 @@ int main(int /*argc*/, char** argv) {
                          AdagradOptions(0.01).lr_decay(0.1).initial_accumulator_value(0.2));
   record<StiefelLBFGS>(steps, "LBFGS", LBFGSOptions().max_iter(3));
   const std::vector<char> bytes = torch::jit::pickle_save(steps);
-  write_atomically(argv[1], {bytes.data(), bytes.size()});
+  write_atomically(path, {bytes.data(), bytes.size()});
 }
