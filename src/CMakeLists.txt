@@ -42,7 +42,7 @@ liestack_add_folder(train certificate.cpp closed_form_sgd.cpp columns.cpp condit
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)
 liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp constants.cpp guards.cpp
   observer.cpp pattern.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp
-  subject.cpp survey.cpp value_audit.cpp value_checks.cpp)
+  meta_kernels.cpp rehearsal.cpp subject.cpp survey.cpp value_audit.cpp value_checks.cpp)
 liestack_add_folder(support checksum.cpp)
 
 set_target_properties(liestack PROPERTIES
