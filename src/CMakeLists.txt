@@ -40,9 +40,10 @@ liestack_add_folder(train certificate.cpp closed_form_sgd.cpp columns.cpp condit
   saver.cpp schedule.cpp scheduled_optimizer.cpp selection.cpp snapshot.cpp snapshot_version1.cpp
   sparse_rows.cpp stack_loss.cpp start.cpp supervision.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)
-liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp constants.cpp guards.cpp
-  observer.cpp pattern.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp
-  meta_kernels.cpp rehearsal.cpp subject.cpp survey.cpp value_audit.cpp value_checks.cpp)
+liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp confirmation.cpp constants.cpp
+  forms.cpp guards.cpp meta_kernels.cpp observer.cpp pattern.cpp points.cpp region.cpp rehearsal.cpp
+  requests.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp subject.cpp
+  survey.cpp value_audit.cpp value_checks.cpp)
 liestack_add_folder(support checksum.cpp)
 
 set_target_properties(liestack PROPERTIES

@@ -10,11 +10,12 @@
 #include <vector>
 
 /// Files that `torch.jit.load` and `torch::jit::load` run without liestack. A file refuses a shape
-/// that it would get wrong, with an error that names the dimension. Writes are atomic.
+/// outside its rules, with an error that names the dimension. Writes are atomic.
 namespace liestack {
 
 /// Writes `stack` with the methods `forward` and `encode`, and `decode` for an autoencoder.
-/// Centring and gains are included. Layer i's matrix is the parameter `layer<i>_weight`.
+/// Centring and gains are included. Layer i's matrix is the parameter `layer<i>_weight`. The file
+/// takes any batch.
 void export_torchscript(const Stack& stack, const std::filesystem::path& path);
 
 /// Options for exporting a module.
@@ -27,11 +28,25 @@ class ExportOptions {
     return *this;
   }
 
+  /// Lets the file take sizes up to `most` there, even if the exporter's checks end sooner. Past
+  /// their end, you vouch that the module runs the same operations by the same formulas, and has no
+  /// branch or loop that starts there. The export throws if it sees otherwise.
+  ExportOptions& trust_up_to(int64_t input, int64_t dimension, int64_t most) {
+    trusted_.emplace_back(input, dimension, most);
+    return *this;
+  }
+
   /// The pairs given to `pin`.
   [[nodiscard]] const std::vector<std::pair<int64_t, int64_t>>& pinned() const { return pinned_; }
 
+  /// The triples given to `trust_up_to`.
+  [[nodiscard]] const std::vector<std::tuple<int64_t, int64_t, int64_t>>& trusted() const {
+    return trusted_;
+  }
+
  private:
   std::vector<std::pair<int64_t, int64_t>> pinned_;
+  std::vector<std::tuple<int64_t, int64_t, int64_t>> trusted_;
 };
 
 namespace detail {
@@ -60,8 +75,9 @@ template <typename Value> c10::IValue boxed(const Value& value) {
 /// mode. `example` holds its arguments: tensors, vectors of tensors, or tuples. It may return the
 /// same kinds. The result says, in words, which shapes the file accepts.
 ///
-/// `forward` is traced at many shapes, and the file takes every size that it lets vary. If it reads
-/// a value out of a tensor that depends on the inputs, this throws and writes nothing.
+/// `forward` is traced at many shapes, types and strides, and the file takes only the range over
+/// which those traces agree. It must compute on the calling thread. If it reads a value out of a
+/// tensor that depends on the inputs, this throws and writes nothing.
 template <typename Forward, typename... Inputs>
 std::string export_torchscript(torch::nn::Module& module, Forward forward,
                                const std::tuple<Inputs...>& example,

@@ -1,5 +1,6 @@
 // The export of any module, step by step. docs/export.md describes the method.
 #include "io/export/guards.h"
+#include "io/export/requests.h"
 #include "io/export/script_module.h"
 #include "io/export/survey.h"
 #include "io/export/value_checks.h"
@@ -9,21 +10,6 @@
 
 namespace liestack::detail {
 namespace {
-
-std::vector<bool> pinned_dimensions(const SampleInputs& inputs, const ExportOptions& options) {
-  std::vector<bool> pinned(inputs.shape().size());
-  for (const auto& [input, dimension] : options.pinned()) {
-    TORCH_CHECK(input >= 0 && input < std::ssize(inputs.tensors()), "pin names input ", input,
-                ", but the example's tensors are 0 to ", inputs.tensors().size() - 1);
-    const int64_t rank = inputs.tensors()[input].dim();
-    TORCH_CHECK(dimension >= -rank && dimension < rank, "pin names dimension ", dimension,
-                " of input ", input, ", which has ", rank, " dimensions");
-    const auto first =
-        std::ranges::find(inputs.places(), static_cast<size_t>(input), &SampleInputs::Place::input);
-    pinned[(first - inputs.places().begin()) + ((dimension + rank) % rank)] = true;
-  }
-  return pinned;
-}
 
 std::vector<torch::jit::Value*> argument_tensors(torch::jit::Graph& graph) {
   std::vector<torch::jit::Value*> values = graph.inputs().vec();
@@ -105,15 +91,18 @@ std::string export_traced(torch::nn::Module& module, const BoxedForward& forward
                           const std::vector<c10::IValue>& example,
                           const std::filesystem::path& path, const ExportOptions& options) {
   Subject subject(module, forward, example);
-  const std::vector<bool> pinned = pinned_dimensions(subject.inputs(), options);
+  const Requests requests(subject.inputs(), options);
   const bool shapes_follow_values = check_values_stay_in_tensors(subject);
-  Survey found = survey(subject, find_axes(subject, pinned), shapes_follow_values);
+  Survey found = survey(subject, requests.with_ends(find_axes(subject, requests.pinned())),
+                        shapes_follow_values);
+  const AcceptedForms forms = find_forms(subject, found.region);
+  requests.widen_where_trusted(found.region);
 
   const Graph graph = std::move(found.pattern).into_graph();
   follow_devices_of_inputs(*graph);
   make_inputs_contiguous(*graph);
   spell_out_windows(*graph);
-  std::string rules = add_guards(*graph, subject.inputs(), found.axes, found.sum_limits);
+  std::string rules = add_guards(*graph, subject.inputs(), found.region, forms);
   torch::jit::EliminateDeadCode(graph);
   for (size_t i = 1; i < graph->inputs().size(); ++i) {
     graph->inputs()[i]->setDebugName(c10::str("input", i - 1));

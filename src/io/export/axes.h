@@ -15,8 +15,21 @@ struct Axis {
   int64_t least = 0;
   int64_t most = INT64_MAX;
 
+  /// The module was seen to differ or to fail just past this size. Between `most` and it, nothing
+  /// is known.
+  int64_t limit = INT64_MAX;
+
   [[nodiscard]] bool allows(int64_t size) const {
     return size >= least && size <= most && (size - example) % step == 0;
+  }
+
+  /// The size at or next to `size`, towards the example's, that the steps reach.
+  [[nodiscard]] int64_t in_step(int64_t size) const { return size + ((example - size) % step); }
+
+  /// Leaves a range of at most `steps` steps that holds the example.
+  void narrow_to(int64_t steps) {
+    least = std::max(least, std::min(example - (steps / 2 * step), most - (steps * step)));
+    most = std::min(most, least + (steps * step));
   }
 
   /// `shape`, in which this axis has the example's size, with `size` in its place.
@@ -26,12 +39,6 @@ struct Axis {
     }
     return shape;
   }
-};
-
-/// A bound on the sizes of two axes together, such as those of a cache and of the new tokens.
-struct SumLimit {
-  size_t first, second;
-  int64_t most;
 };
 
 /// The axes along which the module runs the same operations as on the example, with no upper bounds

@@ -25,9 +25,9 @@ void add_expressions(const c10::IValue& value, const std::string& name,
 
 class GuardWriter {
  public:
-  GuardWriter(const SampleInputs& inputs, const std::vector<Axis>& axes,
-              const std::vector<SumLimit>& sum_limits)
+  GuardWriter(const SampleInputs& inputs, const Region& region, const AcceptedForms& forms)
       : inputs_(inputs) {
+    const std::vector<Axis>& axes = region.axes;
     std::vector<std::string> parameters;
     for (const c10::IValue& argument : inputs.arguments()) {
       const std::string name = fmt::format("input{}", parameters.size());
@@ -36,7 +36,7 @@ class GuardWriter {
     }
     source = fmt::format("def check({}) -> None:\n", fmt::join(parameters, ", "));
     for (size_t input = 0; input < tensors_.size(); ++input) {
-      require_kind(input);
+      require_form(input, forms);
     }
     for (size_t index = 0; index < inputs.shape().size(); ++index) {
       const auto leads = [&](const Axis& axis) { return axis.dimensions.front() == index; };
@@ -46,7 +46,7 @@ class GuardWriter {
         require_following(index, axes);
       }
     }
-    for (const auto& [first, second, most] : sum_limits) {
+    for (const auto& [first, second, most] : region.sum_limits) {
       const std::array indices{axes[first].dimensions.front(), axes[second].dimensions.front()};
       const std::string sum = size(indices[0]) + " + " + size(indices[1]);
       require(fmt::format("{} <= {}", sum, most), title(indices[0]) + " plus " + title(indices[1]),
@@ -77,36 +77,66 @@ class GuardWriter {
     require(condition, title(index), rule, size(index));
   }
 
-  // C++ may have branched on the number of dimensions, or on whether a mask holds booleans.
-  void require_kind(size_t input) {
+  // C++ may have branched on the number of dimensions, the type or the strides.
+  void require_form(size_t input, const AcceptedForms& forms) {
     const at::Tensor& example = inputs_.tensors()[input];
     const std::string& tensor = tensors_[input];
     source += requirement(fmt::format("{}.dim() == {}", tensor, example.dim()),
                           fmt::format("the number of dimensions of input {}", input),
                           std::to_string(example.dim()), tensor + ".dim()");
-    const bool is_float = example.is_floating_point();
-    source += requirement(
-        is_float ? tensor + ".is_floating_point()"
-                 : fmt::format("{}.dtype == {}", tensor, static_cast<int>(example.scalar_type())),
-        fmt::format("the type of input {}", input),
-        is_float ? "floating-point" : c10::toString(example.scalar_type()), "'another'");
+    require_type(input, example.is_floating_point() ? forms.other_float_types
+                                                    : std::vector<at::ScalarType>());
+    if (forms.must_be_contiguous[input]) {
+      require(tensor + ".is_contiguous()", fmt::format("input {}", input), "contiguous",
+              "'other strides. The module looks at them: pass its contiguous()'");
+    }
+  }
+
+  void require_type(size_t input, std::vector<at::ScalarType> types) {
+    const std::vector<at::Tensor>& examples = inputs_.tensors();
+    const size_t first_float =
+        std::ranges::find_if(examples, [](const auto& each) { return each.is_floating_point(); }) -
+        examples.begin();
+    const std::string subject = fmt::format("the type of input {}", input);
+    if (!types.empty() && input != first_float) {
+      source +=
+          requirement(fmt::format("{}.dtype == {}.dtype", tensors_[input], tensors_[first_float]),
+                      subject, fmt::format("that of input {}", first_float), "'another'");
+      return;
+    }
+    types.insert(types.begin(), examples[input].scalar_type());
+    std::vector<std::string> conditions;
+    std::vector<std::string> names;
+    for (const at::ScalarType type : types) {
+      conditions.push_back(fmt::format("{}.dtype == {}", tensors_[input], static_cast<int>(type)));
+      names.emplace_back(c10::toString(type));
+    }
+    source += requirement(fmt::format("{}", fmt::join(conditions, " or ")), subject,
+                          fmt::format("{}", fmt::join(names, " or ")), "'another'");
   }
 
   void require_within(const Axis& axis) {
     const size_t index = axis.dimensions.front();
     std::string condition = fmt::format("{} >= {}", size(index), axis.least);
-    std::string rule = fmt::format("at least {}", axis.least);
-    if (axis.most != INT64_MAX) {
-      condition += fmt::format(" and {} <= {}", size(index), axis.most);
-      rule = axis.least == axis.most ? std::to_string(axis.most)
-                                     : fmt::format("from {} to {}", axis.least, axis.most);
-    }
+    std::string rule = axis.least == axis.most
+                           ? std::to_string(axis.most)
+                           : fmt::format("from {} to {}", axis.least, axis.most);
     if (axis.step > 1 && axis.least < axis.most) {
       condition +=
           fmt::format(" and {} % {} == {}", size(index), axis.step, axis.example % axis.step);
       rule += fmt::format(", in steps of {}", axis.step);
     }
     require_size(index, condition, rule);
+
+    std::string value = size(index);
+    if (axis.most < axis.limit) {
+      const auto [input, dimension] = inputs_.places()[index];
+      value = fmt::format("str({}) + '. The checks ended there: if the module treats larger sizes "
+                          "alike, export it with ExportOptions().trust_up_to({}, {}, size)'",
+                          value, input, dimension);
+    }
+    source +=
+        requirement(fmt::format("{} <= {}", size(index), axis.most), title(index), rule, value);
   }
 
   void require_following(size_t index, const std::vector<Axis>& axes) {
@@ -134,9 +164,9 @@ class GuardWriter {
 
 } // namespace
 
-std::string add_guards(torch::jit::Graph& graph, const SampleInputs& inputs,
-                       const std::vector<Axis>& axes, const std::vector<SumLimit>& sum_limits) {
-  const GuardWriter writer(inputs, axes, sum_limits);
+std::string add_guards(torch::jit::Graph& graph, const SampleInputs& inputs, const Region& region,
+                       const AcceptedForms& forms) {
+  const GuardWriter writer(inputs, region, forms);
   const auto unit = torch::jit::compile(writer.source);
   const torch::jit::WithInsertPoint first(*graph.nodes().begin());
   torch::jit::insertGraph(graph, *torch::jit::toGraphFunction(unit->get_function("check")).graph(),

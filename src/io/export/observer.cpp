@@ -13,8 +13,7 @@ namespace {
 // The one key above the tracer's that LibTorch and Python both leave free.
 constexpr c10::DispatchKey kObserverKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
 
-// In multiplications: a tenth of a second or so, one call, and one entry that is merely written.
-constexpr double kQuickRun = 0x1p32;
+// In multiplications: one call, and one entry that is merely written.
 constexpr double kWorkOfACall = 0x1p16;
 constexpr double kWorkOfAnEntry = 64;
 
@@ -95,8 +94,8 @@ void Observer::intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys
 void Observer::run_outermost(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                              torch::jit::Stack& stack) {
   operations_.push_back(c10::Symbol::fromQualString(op.operator_name().name));
-  if (std::ssize(operations_) > operation_limit_) {
-    throw OperationLimitReached();
+  if (rehearsal_ != nullptr) {
+    rehearsal_->follow(operations_.back());
   }
   const std::vector<c10::IValue> arguments =
       torch::jit::last(stack, op.schema().arguments().size()).vec();
@@ -130,13 +129,14 @@ void Observer::run_outermost(const c10::OperatorHandle& op, c10::DispatchKeySet 
   if (audit_ != nullptr) {
     audit_->after(op, arguments, results);
   }
-  if (work_ > kQuickRun && !affordable_) {
-    affordable_ = std::ssize(operations_) - 1;
-  }
 }
 
 void Observer::run(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                    torch::jit::Stack& stack) {
+  if (rehearsal_ != nullptr) {
+    rehearsal_->run(op, keys, stack);
+    return;
+  }
   const c10::FunctionSchema& schema = op.schema();
   double per_entry = kWorkOfAnEntry;
   for (const at::Tensor& argument :

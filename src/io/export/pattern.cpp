@@ -1,7 +1,6 @@
 #include "io/export/pattern.h"
 
 #include <cmath>
-#include <set>
 
 namespace liestack::detail {
 namespace {
@@ -64,6 +63,37 @@ class FormulaWriter {
   std::map<size_t, Value*> sizes_;
 };
 
+// Elsewhere the last bit of a real number may decide a size or a comparison.
+bool tolerates_rounding(const torch::jit::Node* node) {
+  static const std::set<std::string_view> smooth{"add",
+                                                 "addmm",
+                                                 "baddbmm",
+                                                 "clamp",
+                                                 "clamp_max",
+                                                 "clamp_min",
+                                                 "div",
+                                                 "fill",
+                                                 "full",
+                                                 "full_like",
+                                                 "lerp",
+                                                 "mul",
+                                                 "new_full",
+                                                 "pow",
+                                                 "rsub",
+                                                 "sub",
+                                                 "scaled_dot_product_attention"};
+  std::string_view name = node->kind().toUnqualString();
+  name.remove_suffix(name.ends_with('_') ? 1 : 0);
+  const auto is_rounding_mode = [](const torch::jit::Value* operand) {
+    return operand->type() == c10::StringType::get();
+  };
+  if (!smooth.contains(name) || std::ranges::any_of(node->inputs(), is_rounding_mode)) {
+    return false;
+  }
+  const auto type = node->outputs()[0]->type()->expectRef<c10::TensorType>().scalarType();
+  return type && !at::isIntegralType(*type, /*includeBool=*/true);
+}
+
 } // namespace
 
 Pattern::Pattern(const Graph& first) : base_(first), layout_(first) {
@@ -81,7 +111,7 @@ bool Pattern::site_gives(size_t site, const Reading& reading) const {
 }
 
 bool Pattern::predicts(const Graph& trace) const {
-  const std::optional<Reading> reading = align(base_, trace);
+  const std::optional<Reading> reading = trace ? align(base_, trace) : std::nullopt;
   for (size_t site = 0; reading && site < layout_.sites.size(); ++site) {
     if (!site_gives(site, *reading)) {
       return false;
@@ -92,7 +122,9 @@ bool Pattern::predicts(const Graph& trace) const {
 
 bool Pattern::refit(size_t site) {
   const auto& [node, operand, earlier_extents] = layout_.sites[site];
-  const bool integral = node->input(operand)->type() == c10::IntType::get();
+  SizeFormula blank;
+  blank.integral = node->input(operand)->type() == c10::IntType::get();
+  blank.exact = blank.integral || !tolerates_rounding(node);
   const auto fits_with = [&](const SizeFormula& formula) {
     formulas_.insert_or_assign(site, formula);
     return std::ranges::all_of(readings_,
@@ -101,7 +133,8 @@ bool Pattern::refit(size_t site) {
   // Layers repeat themselves, so an earlier site has often done the search.
   for (auto earlier = formulas_.begin(); earlier != formulas_.end() && earlier->first < site;
        ++earlier) {
-    if (earlier->second.integral == integral && fits_with(earlier->second)) {
+    if (earlier->second.integral == blank.integral && earlier->second.exact == blank.exact &&
+        fits_with(earlier->second)) {
       return true;
     }
   }
@@ -128,7 +161,7 @@ bool Pattern::refit(size_t site) {
   }
   constexpr int64_t kMostDerived = 12; // The latest are the likeliest.
   derived.erase(derived.begin(), derived.end() - std::min(kMostDerived, std::ssize(derived)));
-  const std::optional<SizeFormula> formula = fit_size_formula(samples, integral, own, derived);
+  const std::optional<SizeFormula> formula = fit_size_formula(samples, blank, own, derived);
   return formula && fits_with(*formula);
 }
 
@@ -165,6 +198,25 @@ bool Pattern::admit(const Graph& trace) {
   }
   *this = std::move(fuller);
   return true;
+}
+
+std::set<Rounding> Pattern::roundings(const Graph& home, const Graph& away) const {
+  const std::optional<Reading> here = align(base_, home);
+  const std::optional<Reading> there = away ? align(base_, away) : std::nullopt;
+  if (!here || !there) {
+    return {};
+  }
+  std::set<Rounding> found;
+  for (const auto& [site, formula] : formulas_) {
+    for (const SizeFormula::Term& term : formula.terms) {
+      for (const auto& [index, offset, divisor] : term.product) {
+        if (divisor > 1 && here->sizes[index] != there->sizes[index]) {
+          found.insert({(here->sizes[index] + offset) % divisor, divisor});
+        }
+      }
+    }
+  }
+  return found;
 }
 
 Pattern::Graph Pattern::into_graph() && {

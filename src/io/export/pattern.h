@@ -4,8 +4,16 @@
 #include "io/export/size_formula.h"
 
 #include <map>
+#include <set>
 
 namespace liestack::detail {
+
+/// A formula's ⌊(change + offset) / divisor⌋, of the change of a size from that in some trace.
+struct Rounding {
+  int64_t offset, divisor;
+
+  friend auto operator<=>(const Rounding&, const Rounding&) = default;
+};
 
 /// One graph that stands for many traces: where their numbers differ, it has a formula in sizes.
 class Pattern {
@@ -14,11 +22,14 @@ class Pattern {
 
   explicit Pattern(const Graph& first);
 
-  /// Whether the pattern, as it is, gives `trace`.
+  /// Whether the pattern, as it is, gives `trace`, which may be null.
   [[nodiscard]] bool predicts(const Graph& trace) const;
 
   /// Changes the formulas so that it also gives `trace`. If none will, it stays as it was.
   bool admit(const Graph& trace);
+
+  /// The roundings of the sizes that differ between the traces `home` and `away`, from `home`.
+  [[nodiscard]] std::set<Rounding> roundings(const Graph& home, const Graph& away) const;
 
   /// The graph, with operations that compute the formulas. It uses the pattern up.
   Graph into_graph() &&;

@@ -1,8 +1,10 @@
 #include "io/export/sample_inputs.h"
 
+#include "io/export/hollow.h"
 #include "io/export/nested.h"
 #include "liestack/nn/noise.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
@@ -48,6 +50,23 @@ at::Tensor refilled(const at::Tensor& given, Values values, const Noise& noise) 
              : drawn.fill_(static_cast<double>(least) + (high ? span : 0));
 }
 
+std::vector<int64_t> strides_for(at::IntArrayRef sizes, Strides strides) {
+  std::vector<size_t> fastest_first(sizes.size());
+  std::iota(fastest_first.rbegin(), fastest_first.rend(), 0);
+  if (strides == Strides::Reversed) {
+    std::ranges::reverse(fastest_first);
+  } else if (strides == Strides::ChannelsLast && sizes.size() > 2) {
+    std::rotate(fastest_first.begin(), fastest_first.end() - 2, fastest_first.end() - 1);
+  }
+  std::vector<int64_t> result(sizes.size());
+  int64_t stride = strides == Strides::Broadcast ? 0 : strides == Strides::Spaced ? 2 : 1;
+  for (const size_t dimension : fastest_first) {
+    result[dimension] = stride;
+    stride *= std::max<int64_t>(sizes[dimension], 1);
+  }
+  return result;
+}
+
 } // namespace
 
 SampleInputs::SampleInputs(std::vector<c10::IValue> example)
@@ -72,7 +91,27 @@ double SampleInputs::entries(const Shape& shape) const {
   return std::accumulate(counts.begin(), counts.end(), 0.0);
 }
 
-std::vector<c10::IValue> SampleInputs::make(const Shape& shape, Values values) const {
+at::Tensor SampleInputs::meta_input(size_t input, at::IntArrayRef sizes, const Form& form) const {
+  const at::Tensor& example = tensors_[input];
+  const bool is_strided = form.strided_input.value_or(input) == input;
+  return at::detail::empty_strided_meta(
+      sizes, strides_for(sizes, is_strided ? form.strides : Strides::Contiguous),
+      example.is_floating_point() && form.float_type ? *form.float_type : example.scalar_type());
+}
+
+std::vector<c10::IValue> SampleInputs::make_hollow(const Shape& shape, const Form& form) const {
+  size_t input = 0;
+  const int64_t* sizes = shape.data();
+  return with_tensors(arguments_, [&] {
+    const at::Tensor& example = tensors_[input];
+    const at::Tensor meta = meta_input(input++, {sizes, example.sizes().size()}, form);
+    sizes += example.dim();
+    return hollow_like(meta, example.device());
+  });
+}
+
+std::vector<c10::IValue> SampleInputs::make(const Shape& shape, Values values,
+                                            const Form& form) const {
   size_t input = 0;
   const int64_t* sizes = shape.data();
   return with_tensors(arguments_, [&] {
@@ -92,7 +131,12 @@ std::vector<c10::IValue> SampleInputs::make(const Shape& shape, Values values) c
     if (values != Values::Given && tensor.numel() > 0) {
       tensor = refilled(tensor, values, Noise(input));
     }
-    return tensor.to(example.options(), false, /*copy=*/true, at::MemoryFormat::Contiguous);
+    const at::Tensor meta = meta_input(input - 1, tensor.sizes(), form);
+    at::Tensor made = example.new_empty_strided(meta.sizes(), meta.strides(), meta.scalar_type());
+    if (made.numel() > 1 && made.stride(0) == 0) {
+      return made.fill_(tensor.flatten()[0]); // All of its entries are one.
+    }
+    return made.copy_(tensor);
   });
 }
 

@@ -16,13 +16,34 @@ enum class Values : uint8_t { Given, Random, Sparse, Least, Large, Negative };
 constexpr std::array kOtherValues{Values::Random, Values::Sparse, Values::Least, Values::Large,
                                   Values::Negative};
 
+/// How inputs lie in memory: `Spaced` ones are every other entry of a larger tensor.
+enum class Strides : uint8_t { Contiguous, Reversed, ChannelsLast, Spaced, Broadcast };
+constexpr std::array kOtherStrides{Strides::Reversed, Strides::ChannelsLast, Strides::Spaced,
+                                   Strides::Broadcast};
+
+/// What a module can see of its inputs, besides their shapes and values.
+struct Form {
+  /// That of all floating-point inputs, in place of the example's.
+  std::optional<at::ScalarType> float_type = std::nullopt;
+
+  /// Those of the input `strided_input`, or of all. The rest are contiguous.
+  Strides strides = Strides::Contiguous;
+  std::optional<size_t> strided_input = std::nullopt;
+
+  friend auto operator<=>(const Form&, const Form&) = default;
+};
+
 /// Inputs like the user's example, in other shapes and with other values.
 class SampleInputs {
  public:
   explicit SampleInputs(std::vector<c10::IValue> example);
 
-  /// New, contiguous arguments. The same call gives the same values.
-  [[nodiscard]] std::vector<c10::IValue> make(const Shape& shape, Values values) const;
+  /// New arguments. The same call gives the same values.
+  [[nodiscard]] std::vector<c10::IValue> make(const Shape& shape, Values values,
+                                              const Form& form = {}) const;
+
+  /// The same with hollow tensors.
+  [[nodiscard]] std::vector<c10::IValue> make_hollow(const Shape& shape, const Form& form) const;
 
   /// Where an entry of a `Shape` belongs.
   struct Place {
@@ -39,6 +60,8 @@ class SampleInputs {
   [[nodiscard]] const Shape& shape() const { return shape_; }
 
  private:
+  [[nodiscard]] at::Tensor meta_input(size_t input, at::IntArrayRef sizes, const Form& form) const;
+
   std::vector<c10::IValue> arguments_;
   std::vector<at::Tensor> tensors_;
   Shape shape_;

@@ -73,6 +73,12 @@ bool make_integral(SizeFormula& formula) {
   return false;
 }
 
+// A fit is off in its last bits, whereas a program's constants have few digits.
+double as_written(double weight) {
+  constexpr double kDigits = 1e9;
+  return std::round(weight * kDigits) / kDigits;
+}
+
 // `formula`, which has its sign, power and bounds, as a weighted sum of `products`.
 std::optional<SizeFormula> with_terms(SizeFormula formula, const Products& products,
                                       const std::vector<SizeSample>& samples) {
@@ -90,7 +96,7 @@ std::optional<SizeFormula> with_terms(SizeFormula formula, const Products& produ
   }
   const std::vector<double> weights = least_squares(std::move(columns), target);
   for (size_t i = 0; i < weights.size(); ++i) {
-    formula.terms.push_back({weights[i], products[i]});
+    formula.terms.push_back({formula.exact ? as_written(weights[i]) : weights[i], products[i]});
   }
   const bool fits = !weights.empty() && (!formula.integral || make_integral(formula)) &&
                     std::ranges::all_of(samples, [&](const SizeSample& sample) {
@@ -176,34 +182,33 @@ double SizeFormula::operator()(std::span<const int64_t> sizes) const {
   for (const auto& [weight, product] : terms) {
     sum += weight * value_of(product, sizes);
   }
-  const double value =
-      integral ? std::floor(sum / static_cast<double>(divisor)) : sign * std::pow(sum, power);
+  const double value = integral ? sum / static_cast<double>(divisor) : sign * std::pow(sum, power);
   return std::clamp(value, least.value_or(-HUGE_VAL), most.value_or(HUGE_VAL));
 }
 
 bool SizeFormula::gives(double number, std::span<const int64_t> sizes) const {
   const double value = (*this)(sizes);
-  return value == number || (!integral && std::isfinite(number) &&
-                             std::abs(value - number) <= 1e-6 * std::abs(number));
+  return value == number ||
+         (!exact && std::isfinite(number) && std::abs(value - number) <= 1e-6 * std::abs(number));
 }
 
-std::optional<SizeFormula> fit_size_formula(const std::vector<SizeSample>& samples, bool integral,
+std::optional<SizeFormula> fit_size_formula(const std::vector<SizeSample>& samples,
+                                            const SizeFormula& blank,
                                             const std::vector<size_t>& own,
                                             const std::vector<size_t>& derived) {
   const auto [lowest, highest] = std::ranges::minmax(samples, {}, &SizeSample::number);
-  SizeFormula plain;
-  plain.integral = integral;
+  SizeFormula plain = blank;
   std::vector<SizeFormula> forms{plain, plain, plain};
   forms[1].most = highest.number;
   forms[2].least = lowest.number;
-  if (!integral) {
+  if (!blank.integral) {
     plain.sign = highest.number > 0 ? 1 : -1;
     for (const double power : {-1.0, 0.5, -0.5}) {
       forms.insert(forms.end() - 2, plain)->power = power;
     }
   }
   for (const Products& sum : candidate_sums(samples, own, derived)) {
-    if (!integral && sum.size() > 2) {
+    if (!blank.integral && sum.size() > 2) {
       continue; // With that much freedom, a smooth curve would pass for a polynomial.
     }
     for (const SizeFormula& form : forms) {

@@ -76,11 +76,28 @@ std::vector<at::Tensor> Subject::run_eagerly(const Shape& shape, Values values) 
   return outputs;
 }
 
-Probe Subject::trace(const Shape& shape, Values values, int64_t operation_limit,
-                     ValueAudit* audit) {
-  Probe probe;
-  Observer observer(constants_, operation_limit, audit);
-  const auto run = [&](const torch::jit::Stack& arguments) {
+Probe Subject::trace(const Run& run, ValueAudit* audit) {
+  const auto make_inputs = [&] {
+    return run.values ? inputs_.make(run.shape, *run.values, run.form)
+                      : inputs_.make_hollow(run.shape, run.form);
+  };
+  std::optional<Rehearsal> rehearsal;
+  const auto new_observer = [&](ValueAudit* its_audit) {
+    if (!run.values) {
+      rehearsal.emplace(hooks_, probe(inputs_.shape()).operations, run.form.float_type);
+    }
+    return Observer(constants_, its_audit, rehearsal ? &*rehearsal : nullptr);
+  };
+  if (needs_warm_up_) {
+    try {
+      new_observer(nullptr).watching([&] { return forward_(make_inputs()); });
+    } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): the next run will tell.
+    }
+    restore_state();
+  }
+
+  Observer observer = new_observer(audit);
+  const auto observed_forward = [&](const torch::jit::Stack& arguments) {
     if (audit != nullptr) {
       audit->begin(tensors_within(arguments));
     }
@@ -90,35 +107,44 @@ Probe Subject::trace(const Shape& shape, Values values, int64_t operation_limit,
     }
     return torch::jit::Stack{output};
   };
+  Probe result;
   try {
-    if (needs_warm_up_) {
-      Observer(constants_, operation_limit).watching([&] {
-        return forward_(inputs_.make(shape, values));
-      });
-      restore_state();
-    }
-    probe.graph = torch::jit::tracer::trace(
-                      inputs_.make(shape, values), run, [](const at::Tensor&) { return ""; },
-                      /*strict=*/false, /*force_outplace=*/false, &script_module_)
-                      .first->graph;
-  } catch (const OperationLimitReached&) {
-    probe.stopped = true;
+    result.graph = torch::jit::tracer::trace(
+                       make_inputs(), observed_forward, [](const at::Tensor&) { return ""; },
+                       /*strict=*/false, /*force_outplace=*/false, &script_module_)
+                       .first->graph;
+    result.outcome = Probe::Outcome::Traced;
+  } catch (const CannotRehearse&) {
+    result.outcome = Probe::Outcome::Unchecked;
+  } catch (const LeftTheScript&) {
+    result.outcome = Probe::Outcome::LeftTheScript;
   } catch (const std::exception& error) {
-    probe.error = first_line(error);
+    result.outcome = Probe::Outcome::Threw;
+    result.error = first_line(error);
   }
-  probe.affordable_operations = observer.affordable_operations();
-  probe.operations = observer.operations();
-  probe.shapes_from_values = observer.shapes_from_values();
-  return probe;
+  result.work = observer.work();
+  result.operations = observer.operations();
+  result.shapes_from_values = observer.shapes_from_values();
+  return result;
 }
 
-const Probe& Subject::probe(const Shape& shape, Values values, int64_t operation_limit) {
-  Probe& known = probes_[{shape, values}];
-  if (!known.graph && known.error.empty()) {
-    known = trace(shape, values, operation_limit, nullptr);
+const Probe& Subject::recall_or_trace(const Run& run) {
+  auto known = probes_.find(run);
+  if (known == probes_.end()) {
+    known = probes_.emplace(run, trace(run, nullptr)).first;
     restore_state();
   }
-  return known;
+  return known->second;
+}
+
+const Probe& Subject::probe(const Shape& shape, Values values, const Form& form) {
+  return recall_or_trace({shape, values, form});
+}
+
+const Probe& Subject::rehearse(const Shape& shape, const Form& form) {
+  static const Probe too_large;
+  return inputs_.entries(shape) > kLargestTensor ? too_large
+                                                 : recall_or_trace({shape, std::nullopt, form});
 }
 
 Probe Subject::audit(ValueAudit::Reach reach) {
@@ -129,7 +155,7 @@ Probe Subject::audit(ValueAudit::Reach reach) {
   std::string finding;
   {
     ValueAudit audit(reach);
-    audited = trace(shape, Values::Given, INT64_MAX, &audit);
+    audited = trace({shape, Values::Given, {}}, &audit);
     finding = audit.finding();
   }
   restore_state();

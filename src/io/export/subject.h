@@ -12,13 +12,23 @@ using Graph = std::shared_ptr<torch::jit::Graph>;
 
 /// What came of tracing at one shape.
 struct Probe {
-  /// Null if the module threw, or was stopped at the limit on its operations.
+  enum class Outcome : uint8_t {
+    Traced,
+    /// The module threw `error`.
+    Threw,
+    /// A rehearsal met other operations than the example's.
+    LeftTheScript,
+    /// Nothing was learnt about the module.
+    Unchecked
+  };
+  Outcome outcome = Outcome::Unchecked;
+
+  /// Null unless it was traced.
   Graph graph;
-  bool stopped = false;
   std::string error;
 
   /// As in `Observer`.
-  std::optional<int64_t> affordable_operations;
+  double work = 0;
   std::vector<c10::Symbol> operations;
   std::vector<std::pair<std::string, std::string>> shapes_from_values;
 };
@@ -36,8 +46,10 @@ class Subject {
   Probe audit(ValueAudit::Reach reach);
 
   /// Traces the module, or recalls how that went.
-  const Probe& probe(const Shape& shape, Values values = Values::Given,
-                     int64_t operation_limit = INT64_MAX);
+  const Probe& probe(const Shape& shape, Values values = Values::Given, const Form& form = {});
+
+  /// The same in a `Rehearsal`.
+  const Probe& rehearse(const Shape& shape, const Form& form = {});
 
   /// How `file` differs from the module at a `shape` that both are known to fit; empty if it does
   /// not.
@@ -47,7 +59,17 @@ class Subject {
   [[nodiscard]] const torch::jit::Module& script_module() const { return script_module_; }
 
  private:
-  Probe trace(const Shape& shape, Values values, int64_t operation_limit, ValueAudit* audit);
+  /// A run without values is a rehearsal.
+  struct Run {
+    Shape shape;
+    std::optional<Values> values;
+    Form form;
+
+    friend auto operator<=>(const Run&, const Run&) = default;
+  };
+
+  const Probe& recall_or_trace(const Run& run);
+  Probe trace(const Run& run, ValueAudit* audit);
   std::vector<at::Tensor> run_eagerly(const Shape& shape, Values values);
   void restore_state();
 
@@ -57,10 +79,11 @@ class Subject {
   std::vector<std::pair<torch::nn::Module*, bool>> modes_;
   std::vector<std::tuple<at::Tensor, at::Tensor, int64_t>> buffers_;
   std::vector<std::pair<at::Generator, at::Tensor>> generators_;
-  std::map<std::pair<Shape, Values>, Probe> probes_;
+  std::map<Run, Probe> probes_;
   Constants constants_;
   bool needs_warm_up_ = false;
   Observer::Installation installation_;
+  Rehearsal::Hooks hooks_;
   c10::NoGradGuard no_grad_;
 };
 

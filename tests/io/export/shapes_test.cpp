@@ -88,7 +88,7 @@ TEST_F(ExportedShapes, AKernelThatTrustsItsStateIsNeverRunWithAnother) {
         at::lstm(x, {state, state}, lstm->all_weights(), true, 1, 0, false, false, true));
   };
   EXPECT_EQ(export_torchscript(*lstm, forward, at::randn({2, 3, 5}), file),
-            "dimension 0 of input 0 must be 2\ndimension 1 of input 0 must be at least 1\n"
+            "dimension 0 of input 0 must be 2\ndimension 1 of input 0 must be from 1 to 1048576\n"
             "dimension 2 of input 0 must be 5\n");
 }
 
@@ -96,7 +96,7 @@ TEST_F(ExportedShapes, AMaskOfAnotherTypeIsRefused) {
   make_export_model("encoder_with_masks").write(file);
   const at::Tensor x = at::randn({3, 2, 6});
   EXPECT_THAT(refusal({x, at::ones({3, 3}, at::kBool), at::zeros({2, 3}, at::kBool)}),
-              HasSubstr("the type of input 1 must be floating-point"));
+              HasSubstr("the type of input 1 must be that of input 0"));
   EXPECT_THAT(refusal({x, at::ones({3, 3}), at::zeros({2, 3})}),
               HasSubstr("the type of input 2 must be Bool"));
 }
@@ -226,11 +226,11 @@ TEST_F(ExportedShapes, ALimitOnTwoSizesTogetherIsOneOnTheirSum) {
               HasSubstr("plus dimension 0 of input"));
 }
 
-TEST_F(ExportedShapes, ABranchAtASizeTooCostlyToRunIsSeenInTheFirstOperations) {
+TEST_F(ExportedShapes, ABranchAtASizeTooCostlyToRunIsSeenEvenInTheLastOperation) {
   torch::nn::Linear layer(1024, 1024);
   const auto forward = [&](at::Tensor x) {
-    x = x.size(0) > 3000 ? x.slice(0, 0, 3000).tanh() : x.tanh();
-    return layer(layer(layer(layer(layer(layer(x))))));
+    x = layer(layer(layer(layer(layer(layer(x))))));
+    return x.size(0) > 3000 ? x.sin() : x.tanh();
   };
   EXPECT_THAT(export_torchscript(*layer, forward, at::randn({2, 1024}), file),
               HasSubstr("from 1 to 3000"));
