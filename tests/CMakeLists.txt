@@ -17,6 +17,7 @@ if(TARGET liestack_gloo)
 endif()
 set(file_tests
   io/checkpoint_test.cpp io/damage_test.cpp io/resume_test.cpp io/version1_test.cpp io/version2_test.cpp
+  io/export/forms_test.cpp io/export/ranges_test.cpp
   io/export/shapes_test.cpp io/export/torchscript_test.cpp io/export/values_test.cpp)
 set_source_files_properties(${optimizer_tests} PROPERTIES UNITY_GROUP optimizers)
 set_source_files_properties(${model_tests} PROPERTIES UNITY_GROUP models)

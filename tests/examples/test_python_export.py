@@ -42,6 +42,8 @@ def test_python_refuses_a_shape_by_name(folder):
         torch.jit.Error, match="dimension 1 of input 0 must be from 1 to 40, got 41"
     ):
         torch.jit.load(folder / "language_model.pt")(torch.zeros(2, 41, dtype=torch.long))
+    with pytest.raises(torch.jit.Error, match=r"got 1048577\. .*trust_up_to\(0, 0, size\)"):
+        torch.jit.load(folder / "flattening.pt")(torch.empty(1048577, 3, 4))
 
 
 @pytest.mark.parametrize("name", sorted(set(MODELS) - NOT_TO_ONNX))
