@@ -34,6 +34,7 @@ set(LIESTACK_COMMON_HEADER "${CMAKE_CURRENT_LIST_DIR}/precompiled.h")
 
 function(liestack_share_headers name owner)
   target_precompile_headers(${name} REUSE_FROM ${owner})
+  target_compile_options(${name} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-error=invalid-pch>")
   liestack_compile_as_the_library(${name})
 endfunction()
 
@@ -52,13 +53,9 @@ function(liestack_add_executable name)
     "$<$<PLATFORM_ID:Linux>:LINKER:--whole-archive,$<TARGET_FILE:liestack>,--no-whole-archive>")
 endfunction()
 
-# Its time is spent in the libraries, so its own code needs little optimisation.
 function(liestack_add_program name)
   liestack_add_executable(${name} ${ARGN})
   liestack_share_headers(${name} liestack)
-  if(NOT LIESTACK_SANITIZE)
-    target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:-O1>")
-  endif()
 endfunction()
 
 # What is neither installed nor timed compiles without optimisation.

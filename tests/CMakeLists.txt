@@ -17,7 +17,7 @@ if(TARGET liestack_gloo)
 endif()
 set(file_tests
   io/checkpoint_test.cpp io/damage_test.cpp io/resume_test.cpp io/version1_test.cpp io/version2_test.cpp
-  io/export/forms_test.cpp io/export/ranges_test.cpp
+  io/export/forms_test.cpp io/export/models.cpp io/export/ranges_test.cpp
   io/export/shapes_test.cpp io/export/torchscript_test.cpp io/export/values_test.cpp)
 set_source_files_properties(${optimizer_tests} PROPERTIES UNITY_GROUP optimizers)
 set_source_files_properties(${model_tests} PROPERTIES UNITY_GROUP models)
@@ -30,16 +30,14 @@ target_include_directories(test_main PRIVATE .)
 target_compile_options(test_main PRIVATE -O0)
 target_link_libraries(test_main PUBLIC GTest::gmock)
 
-add_library(export_models STATIC io/export/models.cpp)
-target_include_directories(export_models PUBLIC . ../src)
-liestack_compile_as_a_test(export_models)
-
 liestack_add_test_program(unit_tests ${optimizer_tests} ${model_tests} ${file_tests})
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_MODE GROUP)
+target_include_directories(unit_tests PRIVATE . ../src)
 target_compile_definitions(unit_tests PRIVATE
-  MNIST_DIRECTORY="${LIESTACK_MNIST_DIR}" TESTS_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
+  MNIST_DIRECTORY="${LIESTACK_MNIST_DIR}" TESTS_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}"
+  EXPORTED_DIRECTORY="${CMAKE_CURRENT_BINARY_DIR}/exported")
 target_link_libraries(unit_tests PRIVATE
-  test_main export_models mnist_data ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
+  test_main mnist_data ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
 add_dependencies(unit_tests mnist-data)
 file(GENERATE OUTPUT suites.cmake CONTENT "set(program \"$<TARGET_FILE:unit_tests>\")
 include(\"${CMAKE_CURRENT_SOURCE_DIR}/support/add_suites.cmake\")")
@@ -52,8 +50,6 @@ add_test(NAME Device.StandIn COMMAND device_tests)
 add_test(NAME Device.Cuda COMMAND device_tests)
 set_tests_properties(Device.Cuda PROPERTIES ENVIRONMENT LIESTACK_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 
-liestack_add_test_program(export_fixtures io/export/write_fixtures.cpp)
-target_link_libraries(export_fixtures PRIVATE export_models)
 liestack_add_test_program(test_tools tools/main.cpp tools/write_steps.cpp)
 target_include_directories(test_tools PRIVATE .)
 
@@ -64,23 +60,30 @@ if(python_lacks_modules)
   message(STATUS "No Python with pytest and torch, so the tests of the programs are disabled")
 endif()
 
-# Further arguments are variables of the test's environment.
-function(liestack_add_pytest name file)
-  add_test(NAME ${name}
-    COMMAND "${Python3_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider
-            "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
+# One process for all of `files`, since importing PyTorch takes seconds. Further arguments are
+# variables of its environment.
+function(liestack_add_pytest name folder files)
+  list(TRANSFORM files REPLACE ".+" "${folder}/test_\\0.py")
+  add_test(NAME ${name} COMMAND "${Python3_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider ${files})
   set(environment "LIESTACK_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" ${ARGN})
+  if(Python3_EXECUTABLE MATCHES "/[.]deps/env/") # Nothing of the system's Python may reach ours.
+    list(PREPEND environment PYTHONNOUSERSITE=1 PYTHONPATH= PYTHONHOME=)
+  endif()
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" COST 100 LABELS programs)
   if(python_lacks_modules)
     set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()
 endfunction()
 
-foreach(name IN ITEMS compare inputs mnist one_file_examples out_folder python_export python_files
-                      resume tutorial)
-  liestack_add_pytest(Programs.${name} examples/test_${name}.py
+function(liestack_test_programs name)
+  liestack_add_pytest(Programs.${name} "${CMAKE_CURRENT_SOURCE_DIR}/examples" "${ARGN}"
     "LIESTACK_MNIST=${LIESTACK_MNIST_DIR}" "LIESTACK_GLOO=$<TARGET_NAME_IF_EXISTS:liestack_gloo>")
-endforeach()
+endfunction()
+
+liestack_test_programs(learning mnist one_file_examples tutorial)
+liestack_test_programs(files compare inputs out_folder python_files resume)
+liestack_test_programs(export python_export)
+set_tests_properties(Programs.export PROPERTIES FIXTURES_REQUIRED exported)
 
 add_subdirectory(benchmarks)
 add_subdirectory(package)

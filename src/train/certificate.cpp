@@ -116,7 +116,7 @@ class Certifier {
     return radii.amin(1).minimum(x.limit.squeeze(1)).nan_to_num(0).clamp_min(0);
   }
 
-  detail::Rounding rounding_;
+  detail::Arithmetic rounding_;
   Stack exact_;
   std::vector<double> norms_;
   torch::Tensor head_rows_;

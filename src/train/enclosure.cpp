@@ -35,12 +35,12 @@ double underflow_of(at::ScalarType type) {
 } // namespace
 
 // A whole ε of float64 also covers a first conversion to it, from a long integer or a long double.
-Rounding::Rounding(at::ScalarType type)
+Arithmetic::Arithmetic(at::ScalarType type)
     : of_value((epsilon(type) / 2) + epsilon(at::kDouble)),
       of_sum((epsilon(at::toOpMathType(type)) / 2) + epsilon(at::kDouble)),
       of_underflow(underflow_of(type)), largest(largest_number(type) / 2) {}
 
-Enclosure::Enclosure(const at::Tensor& rows, const at::Tensor& scaling, Rounding rounding)
+Enclosure::Enclosure(const at::Tensor& rows, const at::Tensor& scaling, Arithmetic rounding)
     : values(rows), error{rows.new_zeros({rows.size(0), 1})},
       limit(at::full_like(error.at_row, HUGE_VAL)), rounding_(rounding) {
   round(1);

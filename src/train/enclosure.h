@@ -5,8 +5,8 @@
 namespace liestack::detail {
 
 /// How one type rounds, together with the float64 in which a certificate follows it.
-struct Rounding {
-  explicit Rounding(at::ScalarType type);
+struct Arithmetic {
+  explicit Arithmetic(at::ScalarType type);
 
   /// The relative error of one operation, and of one addition within a product.
   double of_value, of_sum;
@@ -39,7 +39,7 @@ class Enclosure {
  public:
   /// Float64 `rows` as the user passed them, converted to the network's type and then scaled by a
   /// `scaling`, which may be undefined.
-  Enclosure(const at::Tensor& rows, const at::Tensor& scaling, Rounding rounding);
+  Enclosure(const at::Tensor& rows, const at::Tensor& scaling, Arithmetic rounding);
 
   void scale(const at::Tensor& scaling);
   void subtract(const at::Tensor& centre);
@@ -74,7 +74,7 @@ class Enclosure {
   void stretch_by(double factor);
   [[nodiscard]] double ones() const;
 
-  Rounding rounding_;
+  Arithmetic rounding_;
 };
 
 } // namespace liestack::detail

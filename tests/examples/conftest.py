@@ -14,7 +14,15 @@ MNIST = Path(os.environ["LIESTACK_MNIST"])
 SMALL = ["--layers", "32,16", "--pretrain-epochs", "2", "--epochs", "3"]
 
 
+# tests/steadiness sets it, to show that no test rests on a lucky draw.
+SEED = os.environ.get("LIESTACK_TEST_SEED")
+
+
 def run(program, *arguments, **options):
+    if SEED and (BIN / f"reseeded_{program}").exists():
+        program = f"reseeded_{program}"
+    if SEED and program == "mnist" and arguments[0] in ["train", "autoencode", "sample"]:
+        arguments = [*arguments, "--seed", SEED]
     command = [BIN / program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=800, **options)
 

@@ -1,11 +1,11 @@
-"""What liestack writes, in Python. export_fixtures gives the models and what C++ computes."""
+"""What liestack writes, in Python. ExportedModel in shapes_test.cpp leaves the files for it."""
 
 import re
 from pathlib import Path
 
 import pytest
 import torch
-from conftest import succeed
+from conftest import BIN
 
 TESTS = Path(__file__).parents[1]
 MODELS = re.findall(r'^      \{"(\w+)",', (TESTS / "io/export/models.cpp").read_text(), re.M)
@@ -15,9 +15,8 @@ NOT_TO_ONNX = {"packed_lstm", "stack_autoencoder_bfloat16"}
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    path = tmp_path_factory.mktemp("export")
-    succeed("export_fixtures", path)
+def folder():
+    path = BIN.parent / "tests/exported"
     assert {file.stem for file in path.glob("*.calls")} == set(MODELS)
     return path
 

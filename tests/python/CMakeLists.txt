@@ -1,6 +1,10 @@
-foreach(name IN ITEMS defaults distributed docs estimators independence optimizers packaging state tags
-                      version2)
-  liestack_add_pytest(Python.${name} test_${name}.py
+function(liestack_test_package name)
+  liestack_add_pytest(Python.${name} "${CMAKE_CURRENT_SOURCE_DIR}" "${ARGN}"
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python" "LIESTACK_CXX=${CMAKE_CXX_COMPILER}" SCIPY_ARRAY_API=1)
-endforeach()
+endfunction()
+
+liestack_test_package(defaults defaults)
+liestack_test_package(estimators docs estimators independence version2)
+liestack_test_package(optimizers distributed optimizers state tags)
+liestack_test_package(packaging packaging)
 set_tests_properties(Python.packaging PROPERTIES LABELS package)

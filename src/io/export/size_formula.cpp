@@ -8,10 +8,10 @@
 namespace liestack::detail {
 namespace {
 
-using Product = SizeFormula::Product;
-using Products = std::vector<Product>;
+using Monomial = SizeFormula::Product;
+using Monomials = std::vector<Monomial>;
 
-double value_of(const Product& product, std::span<const int64_t> sizes) {
+double value_of(const Monomial& product, std::span<const int64_t> sizes) {
   double value = 1;
   for (const auto& [index, offset, divisor] : product) {
     const int64_t quotient = (sizes[index] + offset) / divisor;
@@ -80,7 +80,7 @@ double as_written(double weight) {
 }
 
 // `formula`, which has its sign, power and bounds, as a weighted sum of `products`.
-std::optional<SizeFormula> with_terms(SizeFormula formula, const Products& products,
+std::optional<SizeFormula> with_terms(SizeFormula formula, const Monomials& products,
                                       const std::vector<SizeSample>& samples) {
   std::vector<std::vector<double>> columns(products.size());
   std::vector<double> target;
@@ -106,9 +106,9 @@ std::optional<SizeFormula> with_terms(SizeFormula formula, const Products& produ
 }
 
 // Each of `products` times each size at `indices` that keeps its factors in order.
-Products multiplied(const Products& products, const std::vector<size_t>& indices) {
-  Products longer;
-  for (const Product& product : products) {
+Monomials multiplied(const Monomials& products, const std::vector<size_t>& indices) {
+  Monomials longer;
+  for (const Monomial& product : products) {
     for (const size_t index : indices) {
       if (product.empty() || product.back().divisor > 1 || product.back().index <= index) {
         longer.emplace_back(product).push_back({index});
@@ -119,8 +119,8 @@ Products multiplied(const Products& products, const std::vector<size_t>& indices
 }
 
 // The inputs' sizes divided by each size that was seen, rounded down and up.
-Products quotients_of(const std::vector<size_t>& own, const std::vector<SizeSample>& samples) {
-  Products quotients;
+Monomials quotients_of(const std::vector<size_t>& own, const std::vector<SizeSample>& samples) {
+  Monomials quotients;
   for (const size_t index : own) {
     std::set<int64_t> divisors{2, 3, 4, 8};
     for (const SizeSample& sample : samples) {
@@ -136,30 +136,30 @@ Products quotients_of(const std::vector<size_t>& own, const std::vector<SizeSamp
 }
 
 // The sums to try, simplest first.
-std::vector<Products> candidate_sums(const std::vector<SizeSample>& samples,
-                                     const std::vector<size_t>& own,
-                                     const std::vector<size_t>& derived) {
+std::vector<Monomials> candidate_sums(const std::vector<SizeSample>& samples,
+                                      const std::vector<size_t>& own,
+                                      const std::vector<size_t>& derived) {
   std::vector<size_t> all = own;
   all.insert(all.end(), derived.begin(), derived.end());
-  const Products linear = multiplied({{}}, all);
-  const Products own_linear = multiplied({{}}, own);
-  const Products own_quadratic = multiplied(own_linear, own);
-  const Products quadratic = multiplied(linear, all);
-  const Products quotients = quotients_of(own, samples);
+  const Monomials linear = multiplied({{}}, all);
+  const Monomials own_linear = multiplied({{}}, own);
+  const Monomials own_quadratic = multiplied(own_linear, own);
+  const Monomials quadratic = multiplied(linear, all);
+  const Monomials quotients = quotients_of(own, samples);
 
-  std::vector<Products> sums;
-  const auto add_each = [&](const Products& products, const Products& beside) {
-    for (const Product& product : products) {
+  std::vector<Monomials> sums;
+  const auto add_each = [&](const Monomials& products, const Monomials& beside) {
+    for (const Monomial& product : products) {
       sums.emplace_back(beside).push_back(product);
     }
   };
-  for (const Products& beside : {Products(), Products{{}}}) {
-    for (const Products& products :
+  for (const Monomials& beside : {Monomials(), Monomials{{}}}) {
+    for (const Monomials& products :
          {linear, own_quadratic, quadratic, multiplied(quadratic, all)}) {
       add_each(products, beside);
     }
   }
-  Products simple = linear;
+  Monomials simple = linear;
   simple.insert(simple.end(), own_quadratic.begin(), own_quadratic.end());
   for (auto first = simple.begin(); first != simple.end(); ++first) {
     add_each({first + 1, simple.end()}, {{}, *first});
@@ -207,7 +207,7 @@ std::optional<SizeFormula> fit_size_formula(const std::vector<SizeSample>& sampl
       forms.insert(forms.end() - 2, plain)->power = power;
     }
   }
-  for (const Products& sum : candidate_sums(samples, own, derived)) {
+  for (const Monomials& sum : candidate_sums(samples, own, derived)) {
     if (!blank.integral && sum.size() > 2) {
       continue; // With that much freedom, a smooth curve would pass for a polynomial.
     }

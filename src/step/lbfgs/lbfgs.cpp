@@ -112,7 +112,7 @@ class Lbfgs::Descent {
     return settings_.maximize ? -point_.loss : point_.loss;
   }
 
-  at::Tensor evaluate(Point& point) {
+  at::Tensor evaluate(Iterate& point) {
     at::Tensor loss = [&] {
       const at::AutoGradMode enable_grad(true);
       return closure_();
@@ -126,7 +126,7 @@ class Lbfgs::Descent {
 
   // Noise, as from dropout, ends progress just as rounding does, but far from the minimum.
   bool loss_is_random() {
-    Point again = point_;
+    Iterate again = point_;
     evaluate(again);
     return std::abs(again.loss - point_.loss) > 16 * point_.rounding;
   }
@@ -177,12 +177,12 @@ class Lbfgs::Descent {
   std::optional<LBFGSStop> iterate(int64_t evaluations_left) {
     const auto [along, first_time] = direction();
     const Trial start{0, point_.loss, inner_product(point_.gradient, along)};
-    Point next;
+    Iterate next;
     bool has_overflowed = false;
     bool is_falling_far_out = false;
     const auto try_at = [&, &along = along](double time) {
       Trial trial{time, NAN, NAN};
-      if (std::optional<Point> moved = manifold_.move(point_, along, time)) {
+      if (std::optional<Iterate> moved = manifold_.move(point_, along, time)) {
         evaluate(next = *std::move(moved));
         trial = {time, next.is_finite() ? next.loss : NAN, inner_product(next.gradient, along)};
       }
@@ -223,7 +223,7 @@ class Lbfgs::Descent {
     return std::nullopt;
   }
 
-  std::optional<LBFGSStop> accept(Point next, const at::Tensor& along, double time) {
+  std::optional<LBFGSStop> accept(Iterate next, const at::Tensor& along, double time) {
     const ExactScope scope;
     if (!pairs_.empty() &&
         manifold_.turn_of(pairs_.newest().step, kLargestLastingTurn) > kLargestLastingTurn) {
@@ -251,7 +251,7 @@ class Lbfgs::Descent {
   const LbfgsSettings& settings_;
   const std::function<at::Tensor()>& closure_;
   Manifold manifold_;
-  Point point_;
+  Iterate point_;
 };
 
 /// All that a step changes, as it was before.

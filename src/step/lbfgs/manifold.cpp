@@ -58,16 +58,16 @@ template <typename Of> at::Tensor Manifold::joined(const Of& of) const {
   return vector;
 }
 
-Point Manifold::start() {
+Iterate Manifold::start() {
   const ExactScope scope;
-  Point point;
+  Iterate point;
   for (const Factor& factor : factors_) {
     point.places.push_back({like_.emplace_back(factor.read())});
   }
   return point;
 }
 
-void Manifold::measure(Point& point, const at::Tensor& loss, bool negated) const {
+void Manifold::measure(Iterate& point, const at::Tensor& loss, bool negated) const {
   const ExactScope scope;
   point.gradient = joined([&](size_t i) { return factors_[i].measure(point.places[i], negated); });
   point.gradient_norm = length_of(point.gradient);
@@ -86,10 +86,10 @@ void Manifold::measure(Point& point, const at::Tensor& loss, bool negated) const
   point.rounding = terms * std::pow(std::max(epsilon_, epsilon(loss.scalar_type())), 0.85);
 }
 
-std::optional<Point> Manifold::move(const Point& from, const at::Tensor& tangent,
-                                    double time) const {
+std::optional<Iterate> Manifold::move(const Iterate& from, const at::Tensor& tangent,
+                                      double time) const {
   const ExactScope scope;
-  Point point;
+  Iterate point;
   for (size_t i = 0; i < factors_.size(); ++i) {
     const Place& place = from.places[i];
     at::Tensor& value = point.places.emplace_back(Place{place.value}).value;
@@ -112,7 +112,7 @@ std::optional<Point> Manifold::move(const Point& from, const at::Tensor& tangent
   return point;
 }
 
-bool Manifold::is_vast(const Point& point) const {
+bool Manifold::is_vast(const Iterate& point) const {
   const ExactScope scope;
   const auto limit = [](at::ScalarType type, double exponent) {
     return std::min(largest_number(type) / 16,
@@ -127,7 +127,7 @@ bool Manifold::is_vast(const Point& point) const {
   return is_vast;
 }
 
-void Manifold::write(const Point& point) const {
+void Manifold::write(const Iterate& point) const {
   const ExactScope scope;
   for (size_t i = 0; i < factors_.size(); ++i) {
     if (point.places[i].gradient.defined()) {
@@ -136,7 +136,7 @@ void Manifold::write(const Point& point) const {
   }
 }
 
-bool Manifold::gradient_is_within(const Point& point, double tolerance) const {
+bool Manifold::gradient_is_within(const Iterate& point, double tolerance) const {
   if (point.gradient_norm > tolerance * std::sqrt(offsets_.back())) {
     return false;
   }
@@ -149,11 +149,11 @@ bool Manifold::gradient_is_within(const Point& point, double tolerance) const {
   return point.gradient_norm == 0 || gradient.abs().max().item<double>() <= tolerance;
 }
 
-at::Tensor Manifold::project(const Point& point, const at::Tensor& vector) const {
+at::Tensor Manifold::project(const Iterate& point, const at::Tensor& vector) const {
   return joined([&](size_t i) { return factors_[i].project(point.places[i], part(vector, i)); });
 }
 
-Preconditioner Manifold::preconditioner(const Point& point, const CurvaturePair& newest) const {
+Preconditioner Manifold::preconditioner(const Iterate& point, const CurvaturePair& newest) const {
   std::vector<at::Tensor> matrices;
   matrices.reserve(factors_.size());
   for (size_t i = 0; i < factors_.size(); ++i) {

@@ -7,7 +7,7 @@
 namespace liestack::detail {
 
 /// A value of all variables, and what is known there.
-struct Point {
+struct Iterate {
   [[nodiscard]] bool is_finite() const { return std::isfinite(loss + gradient_norm); }
 
   std::vector<Place> places;
@@ -30,28 +30,28 @@ class Manifold {
   Manifold(const std::vector<Weight>& variables, Backends& backends);
 
   /// The variables as they are, not yet measured.
-  Point start();
+  Iterate start();
 
   /// Takes `loss` and the variables' gradients to be those at `point`, or else their negatives.
-  void measure(Point& point, const at::Tensor& loss, bool negated) const;
+  void measure(Iterate& point, const at::Tensor& loss, bool negated) const;
 
   /// The point after `time` along `tangent`, not yet measured. The variables take its values. There
   /// is none if they cannot hold them, and then they hold anything.
-  [[nodiscard]] std::optional<Point> move(const Point& from, const at::Tensor& tangent,
-                                          double time) const;
+  [[nodiscard]] std::optional<Iterate> move(const Iterate& from, const at::Tensor& tangent,
+                                            double time) const;
 
   /// Gives the variables the values of `point`.
-  void write(const Point& point) const;
+  void write(const Iterate& point) const;
 
   /// Whether no entry of the Riemannian gradient is above `tolerance`, just after `measure`.
-  [[nodiscard]] bool gradient_is_within(const Point& point, double tolerance) const;
+  [[nodiscard]] bool gradient_is_within(const Iterate& point, double tolerance) const;
 
   /// Whether any variable at `point`, or the loss, is far on its way to overflow.
-  [[nodiscard]] bool is_vast(const Point& point) const;
+  [[nodiscard]] bool is_vast(const Iterate& point) const;
 
   /// The others are for use inside an `ExactScope`.
-  [[nodiscard]] at::Tensor project(const Point& point, const at::Tensor& vector) const;
-  [[nodiscard]] Preconditioner preconditioner(const Point& point,
+  [[nodiscard]] at::Tensor project(const Iterate& point, const at::Tensor& vector) const;
+  [[nodiscard]] Preconditioner preconditioner(const Iterate& point,
                                               const CurvaturePair& newest) const;
 
   /// A bound on the angle by which `tangent` turns any orthonormal weight. It is tight only if it

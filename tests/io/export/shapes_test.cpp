@@ -4,6 +4,7 @@
 #include "support/fixtures.h"
 #include "support/script_file.h"
 
+#include <torch/csrc/jit/serialization/pickle.h>
 #include <torch/nn/modules/conv.h>
 #include <torch/nn/modules/embedding.h>
 #include <torch/nn/modules/linear.h>
@@ -15,9 +16,16 @@ using testing::HasSubstr;
 
 class ExportedModel : public ScriptFile, public testing::WithParamInterface<std::string> {};
 
+// It leaves the file, and what C++ computes, for test_python_export.py.
 TEST_P(ExportedModel, IsRightAtOtherBatchSizesAndLengths) {
   const ExportModel model = make_export_model(GetParam());
+  std::filesystem::create_directories(EXPORTED_DIRECTORY);
+  file = std::filesystem::path(EXPORTED_DIRECTORY) / (GetParam() + ".pt");
   model.write(file);
+  const auto tuple = [](const auto& values) {
+    return c10::ivalue::Tuple::create(std::vector<c10::IValue>(values.begin(), values.end()));
+  };
+  std::vector<c10::IValue> calls;
   for (const auto& [batch, length] : kOtherSizes) {
     const std::vector<c10::IValue> arguments = model.arguments(batch, length);
     const std::vector<at::Tensor> expected = model.outputs(arguments);
@@ -26,7 +34,10 @@ TEST_P(ExportedModel, IsRightAtOtherBatchSizesAndLengths) {
     for (size_t i = 0; i < actual.size(); ++i) {
       EXPECT_THAT(actual[i], IsNear(expected[i], 1e-5)) << batch << " by " << length;
     }
+    calls.emplace_back(c10::ivalue::Tuple::create(tuple(arguments), tuple(expected)));
   }
+  const std::vector<char> bytes = torch::jit::pickle_save(tuple(calls));
+  write_atomically(file.replace_extension("calls"), {bytes.data(), bytes.size()});
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, ExportedModel, testing::ValuesIn(export_model_names()),
