@@ -139,6 +139,13 @@ std::vector<Point> Confirmation::samples() const {
       add(sizes_at_steps(region_.axes[i], rounding, steps_to_check(rounding)), steps);
     }
     add(spot_sizes(region_.axes[i], effort()), spots);
+    // A minimum of several sizes may show its other side only while the other axes are small.
+    const Point lowest = region_.point_of(&Axis::least);
+    if (with_size(lowest, i, example[i]) != example) {
+      for (const int64_t size : ladder_of(region_.axes[i])) {
+        spots.push_back(with_size(lowest, i, size));
+      }
+    }
   }
   std::ranges::copy(spot_points(region_, effort() / 2), std::back_inserter(spots));
   std::vector<Point> points = affordable(std::move(spots));

@@ -88,6 +88,17 @@ TEST_F(ExportedRange, AMinimumFarFromTheExampleIsFollowed) {
             480000);
 }
 
+TEST_F(ExportedRange, AMinimumThatShowsOnlyWhenTwoSizesAreSmallIsRightOrRefused) {
+  const Forward forward = [](const at::Tensor& x) {
+    return x.new_full({1}, std::min<int64_t>((x.size(0) + x.size(1)) / 2, 2));
+  };
+  export_torchscript(nothing, forward, at::zeros({3, 7}), file);
+  for (int64_t number = 0; number < 16; ++number) {
+    const at::Tensor x = at::zeros({1 + (number / 4), 1 + (number % 4)});
+    EXPECT_TRUE(!refusal({x}).empty() || call({x}).toTensor().equal(forward(x))) << x.sizes();
+  }
+}
+
 TEST_F(ExportedRange, ARareBranchEndsTheRangeBeforeItsFirstSize) {
   // The ladder of sizes meets it only at 385.
   EXPECT_EQ(checked_most(giving([](int64_t t) { return t % 385 % 190 == 0 ? 2 : 1; }), 7, 400),
