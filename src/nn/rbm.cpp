@@ -209,10 +209,11 @@ Schedule RBMImpl::schedule(const torch::Tensor& inputs) const {
   double lr = rule == RBMRule::PCD ? 0.02 : 0.05;
   if (!sigmoid_visible || options.hidden_units() != Units::Bernoulli) {
     // Nothing bounds the other units, so the data's strongest direction limits the rate. Persistent
-    // chains through Gaussian hidden units need a slower model still.
-    const bool fragile = rule == RBMRule::PCD && options.hidden_units() == Units::Gaussian;
-    lr = std::min(0.02, (fragile ? 0.04 : 0.3) /
-                            largest_second_moment(detail::visible_rows(*this, inputs)));
+    // chains lag behind the model, and swing ever wider unless it is slower still.
+    const double reach = rule != RBMRule::PCD                        ? 0.3
+                         : options.hidden_units() == Units::Gaussian ? 0.04
+                                                                     : 0.1;
+    lr = std::min(0.02, reach / largest_second_moment(detail::visible_rows(*this, inputs)));
   }
   if (rule == RBMRule::REBA && sigmoid_visible) {
     lr *= 6; // The sigmoid's slope shrinks the gradient by about that much.

@@ -64,8 +64,8 @@ TEST(CategoricalRBM, ThePseudoLikelihoodIsUnbiased) {
   const at::Tensor cube = log_marginals(rbm).view({3, 3, 3});
   const at::Tensor truth =
       (cube.log_softmax(0) + cube.log_softmax(1) + cube.log_softmax(2)).flatten();
-  const at::Tensor estimates = pseudo_log_likelihood(rbm, all_sequences().repeat({4000, 1}));
-  EXPECT_THAT(estimates.view({4000, 27}).mean(0), IsNear(truth, 0.2));
+  const at::Tensor estimates = pseudo_log_likelihood(rbm, all_sequences().repeat({20'000, 1}));
+  EXPECT_THAT(estimates.view({-1, 27}).mean(0), IsNear(truth, 0.2));
 }
 
 TEST(CategoricalRBM, LongChainsAndPersistentOnesGiveTheLikelihoodGradient) {
@@ -79,8 +79,8 @@ TEST(CategoricalRBM, LongChainsAndPersistentOnesGiveTheLikelihoodGradient) {
 }
 
 at::Tensor two_sequences_with_mutations() {
-  return at::where(at::rand({400, 3}) < 0.15, at::randint(3, {400, 3}, at::kLong),
-                   two_sequences(200));
+  return at::where(at::rand({4000, 3}) < 0.15, at::randint(3, {4000, 3}, at::kLong),
+                   two_sequences(2000));
 }
 
 TEST(CategoricalRBM, CDAndPCDRaiseTheExactLikelihoodWithTheirDefaults) {

@@ -33,7 +33,7 @@ TEST(RBMLikelihood, PseudoLikelihoodAveragesToTheSumOfConditionals) {
   for (const int unit : {1, 2, 4, 8}) {
     expected += (marginals[5] - marginals[5].logaddexp(marginals[5 ^ unit])).item<double>();
   }
-  const at::Tensor rows = all_states(4)[5].expand({50'000, 4});
+  const at::Tensor rows = all_states(4)[5].expand({500'000, 4});
   EXPECT_NEAR(pseudo_log_likelihood(rbm, rows).mean().item<double>(), expected, 0.04);
 }
 

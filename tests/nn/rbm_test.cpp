@@ -74,6 +74,15 @@ TEST(RBM, EveryRuleAndUnitLearnsWithItsDefaults) {
   }
 }
 
+TEST(RBM, PersistentChainsOverGaussianDataOfOneStrongDirectionKeepItsUnitsAlive) {
+  const at::Tensor data = (at::arange(3000) % 3 == 0).unsqueeze(1) + (0.15 * at::randn({3000, 20}));
+  for (int trial = 0; trial < 4; ++trial) {
+    const RBM rbm(RBMOptions(20, 12).rule(RBMRule::PCD).visible_units(Units::Gaussian));
+    pretrain({rbm}, data);
+    EXPECT_LT(reconstruction_error(rbm, data), 0.5 * data.var(0).sum().item<double>());
+  }
+}
+
 RBM trained_in_a_users_loop(uint64_t seed, bool orthonormal) {
   seed_torch(0);
   const at::Tensor data = Clusters().inputs;
@@ -86,7 +95,7 @@ RBM trained_in_a_users_loop(uint64_t seed, bool orthonormal) {
   }
   const double before = reconstruction_error(rbm, data);
   seed_torch(seed);
-  for (int step = 0; step < 100; ++step) {
+  for (int step = 0; step < 300; ++step) {
     optimizer->zero_grad();
     rbm->loss(data).backward();
     optimizer->step();

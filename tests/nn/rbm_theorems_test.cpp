@@ -111,7 +111,9 @@ TEST(TinyRBM, GibbsSamplingReachesTheModelsDistribution) {
 }
 
 TEST(TinyRBM, LongChainCDApproachesTheLikelihoodGradient) {
-  RBM rbm = random_rbm(RBMOptions(5, 3).states(States::Sampled), 1.5);
+  // One step is far off for the data's two patterns, which this weight makes into two modes.
+  RBM rbm = random_rbm(RBMOptions(5, 3).states(States::Sampled), 0.2);
+  rbm->weight.detach().add_(1.5 * two_patterns(1).diff(1, 0));
   const at::Tensor batch = two_patterns(20'000);
   const auto truth = gradients_of(-enumerated_log_likelihood(rbm, batch), rbm);
   EXPECT_THAT(gradients_of(rbm->loss(batch), rbm)[0], testing::Not(IsNear(truth[0], 0.04)));

@@ -42,7 +42,9 @@ TEST(StiefelLBFGS, FindsTheEigenvectorsOfEighAtAnyScaleOfTheLoss) {
           {x}, [&] { return scale * (quotients() * at::arange(3, 0, -1)).sum(); },
           LBFGSOptions().tolerance_grad(1e-9 * scale).tolerance_change(0));
       EXPECT_EQ(name_of(status.stop), "tolerance_grad");
-      EXPECT_LE(largest(riemannian_gradient(x, x.grad())), 1e-9 * scale);
+      // As in torch, a complex entry counts as two.
+      const at::Tensor gradient = riemannian_gradient(x, x.grad()).to(at::kComplexDouble);
+      EXPECT_LE(largest(at::view_as_real(gradient)), 1e-9 * scale);
       EXPECT_NEAR(status.gradient_norm / project_tangent(x, x.grad()).norm().item<double>(), 1,
                   1e-3);
       EXPECT_THAT(quotients(), IsNear(at::linalg_eigvalsh(a).slice(0, 0, 3), 1e-12));

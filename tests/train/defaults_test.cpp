@@ -54,6 +54,9 @@ TEST_F(RawTable, NeitherUnitsNorOffsetsChangeAResult) {
 }
 
 TEST_F(RawTable, EveryLayerLearnsFromFewRowsAndGivesRawValuesBack) {
+  // With fixed loadings, since random ones decide how much four sigmoid units can keep.
+  table = at::randn({120, 1}, at::kDouble) + (0.3 * at::randn({120, 1}) * (at::arange(6) % 2)) +
+          (0.1 * at::randn({120, 6}));
   const at::Tensor raw = in_other_units(table);
   for (const AnyLayer& layer : each_first_layer()) {
     pretrain({layer}, raw);
@@ -127,7 +130,7 @@ TEST_F(RawTable, FaintCodesAreNotMagnifiedAndFineTuningDoesNoHarm) {
   // The head magnifies dropout's noise too, which must not spoil what it has learnt.
   fine_tune(stack, x, labels, FineTuneOptions(TrainOptions().epochs(25)).dropout(0.1));
   EXPECT_LE(loss(), before);
-  fine_tune(stack, x, labels);
+  fine_tune(stack, x, labels, TrainOptions().epochs(100));
   EXPECT_LT(loss(), before);
   EXPECT_GT(accuracy(stack, x, labels), 0.9);
 }
