@@ -31,8 +31,8 @@ double AdamRule::longest_direction(const InputNorms& norms) const {
   // Cauchy and Schwarz on the two moments' sums.
   const double most_each =
       (1 - beta1) / std::sqrt((1 - beta2) * std::max(0.0, 1 - (beta1 * beta1 / beta2)));
-  return longest_quotient(norms.state + norms.gradient, eps * std::sqrt(1 - beta2), most_each,
-                          norms.ones) /
+  return (1 + longest_quotient(norms.state + norms.gradient, eps * std::sqrt(1 - beta2), most_each,
+                               norms.ones)) /
          std::abs(1 - beta1);
 }
 

@@ -100,6 +100,20 @@ void Bucket::put_aside() {
   state_.clear();
 }
 
+size_t Bucket::state_fingerprint() const {
+  constexpr size_t kOddFactor = 0x9e3779b97f4a7c15U;
+  size_t sum = 1;
+  for (const Weight* weight : weights_) {
+    for (const at::Tensor& tensor : weight->state) {
+      const c10::TensorImpl* address = tensor.unsafeGetTensorImpl();
+      const c10::VariableVersion& version = address->version_counter();
+      sum = (sum * kOddFactor) + std::hash<const void*>()(address);
+      sum = (sum * kOddFactor) + (version.enabled() ? version.current_version() : 0);
+    }
+  }
+  return sum;
+}
+
 void Bucket::close() {
   scatter_to(each(&Weight::value), x_);
   for (size_t i = 0; i < state_.size(); ++i) {

@@ -25,6 +25,9 @@ class Bucket {
   /// Writes `x()` and `state()` back to the weights, and puts the bucket aside.
   void close();
 
+  /// It changes when a tensor of the state is replaced, or written to by anything but a step.
+  [[nodiscard]] size_t state_fingerprint() const;
+
   /// Batches of tall matrices, of the type that they are computed in. Views where possible.
   [[nodiscard]] const at::Tensor& x() const { return x_; }
   [[nodiscard]] const at::Tensor& gradient() const { return gradient_; }

@@ -1,13 +1,18 @@
 #include "step/headroom.h"
 
 #include "stiefel/drift.h"
+#include "stiefel/lengths.h"
 #include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
 
 namespace liestack::detail {
 
-bool has_headroom(const Weight& like, const Sizes& sizes) {
+double least_steppable_length(at::ScalarType type) {
+  return shortest_length(at::toOpMathType(type), 1) / 1000;
+}
+
+std::optional<double> state_after_safe_step(const Weight& like, const Sizes& sizes) {
   const Rule& rule = *like.rule;
   const at::ScalarType type = like.value.scalar_type();
   const bool has_lengths = like.constraint.has_lengths;
@@ -17,11 +22,14 @@ bool has_headroom(const Weight& like, const Sizes& sizes) {
   const double gradient = (2 * sizes.gradient) + (decay * ones);
   const double direction = rule.longest_direction({gradient, sizes.state, ones});
   const double pace = has_lengths ? rule.pace_with_lengths().of_lengths : 1;
-  const double reach = length + (std::abs(rule.lr) * ((pace * direction) + decay));
+  // The rate itself is squared too, however short the direction is.
+  const double reach = length + (std::abs(rule.lr) * ((pace * (direction + 1)) + decay));
   // Each of these is squared on the way.
   const double limit = std::sqrt(largest_number(at::toOpMathType(type))) / 16;
-  return gradient + sizes.state + direction + reach <= limit &&
-         (!has_lengths || reach <= largest_number(type));
+  const bool is_safe = gradient + sizes.state + direction + reach <= limit &&
+                       sizes.inverse_length * least_steppable_length(type) <= 1 &&
+                       (!has_lengths || reach <= largest_number(type));
+  return is_safe ? std::optional(std::max(sizes.state + gradient, direction)) : std::nullopt;
 }
 
 Weight stand_in_for(const Weight& weight) {

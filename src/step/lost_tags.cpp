@@ -94,20 +94,24 @@ at::ScalarType coarsest_type_of(const at::Tensor& value) {
   return at::kDouble;
 }
 
-// Whether the values meet `constraint` to the rounding of `type`, and could not do so by chance.
+int64_t pairs_of_vectors(const at::Tensor& value, const Constraint& constraint) {
+  const MatrixForm form(value, constraint);
+  const int64_t vectors = std::min(form.rows, form.columns);
+  return constraint.matrices * vectors * (vectors - 1) / 2;
+}
+
+// Whether the values meet `constraint` to the rounding of `type`, where that says anything.
 bool meets(const at::Tensor& value, const Constraint& constraint, at::ScalarType type) {
   const at::Tensor x = as_matrices(value, constraint);
-  const int64_t pairs = x.size(0) * x.size(2) * (x.size(2) - 1) / 2;
-  double drift = rounding_drift(type);
-  if (c10::elementSize(type) == 2) {
-    // Long random vectors are nearly orthogonal, but the rounding of long ones averages out too.
-    drift *= std::min(1.0, 6 / std::sqrt(x.size(1)));
-    return pairs >= (constraint.has_lengths ? 3 : 1) &&
-           drifts_at_most(x, drift, constraint.has_lengths);
+  const bool is_half = c10::elementSize(type) == 2;
+  // Long random vectors are nearly orthogonal, but the rounding of long ones averages out too.
+  const double drift =
+      rounding_drift(type) * (is_half ? std::min(1.0, 6 / std::sqrt(x.size(1))) : 1);
+  if (pairs_of_vectors(value, constraint) > 0) {
+    return drifts_at_most(x, drift, constraint.has_lengths);
   }
   const bool is_one_unit_vector = !constraint.has_lengths && x.size(0) == 1 && x.size(1) > 1;
-  return (pairs > 0 || is_one_unit_vector) &&
-         drifts_at_most(x, pairs > 0 ? drift : drift / 8, constraint.has_lengths);
+  return is_one_unit_vector && !is_half && drifts_at_most(x, drift / 8);
 }
 
 Constraint constraint_met_by(const at::Tensor& value) {
@@ -124,6 +128,25 @@ Constraint constraint_met_by(const at::Tensor& value) {
     }
   }
   return {};
+}
+
+// For each of `suspects`, the constraint that its values meet other than by chance.
+std::vector<Constraint> constraints_met_by(const std::vector<Newcomer>& suspects) {
+  std::vector<Constraint> met;
+  bool has_free_matrix = false;
+  for (const Newcomer& suspect : suspects) {
+    met.push_back(constraint_met_by(suspect.value));
+    has_free_matrix = has_free_matrix || (!met.back() && pairs_of_vectors(suspect.value, {1}) > 0);
+  }
+  // One in 25 random pairs is as orthogonal as bfloat16 can be, so a pair or two need company.
+  for (size_t i = 0; i < met.size() && has_free_matrix; ++i) {
+    const at::Tensor& value = suspects[i].value;
+    if (met[i].has_lengths && pairs_of_vectors(value, met[i]) < 3 &&
+        c10::elementSize(coarsest_type_of(value)) == 2) {
+      met[i] = {};
+    }
+  }
+  return met;
 }
 
 void refuse_if_lost(const Newcomer& suspect, const Constraint& lost, const char* evidence) {
@@ -153,15 +176,15 @@ void refuse_lost_tags(const std::vector<Newcomer>& newcomers, bool has_marks) {
     return;
   }
   const std::vector<Constraint> of_originals = tags_of_originals(suspects);
+  const auto by_values =
+      has_marks ? std::vector<Constraint>(suspects.size()) : constraints_met_by(suspects);
   for (size_t i = 0; i < suspects.size(); ++i) {
     const Newcomer& suspect = suspects[i];
     refuse_if_lost(suspect, suspect.saved_tag, "the loaded state is that of a tagged weight");
     refuse_if_lost(suspect, of_originals[i], "it is a copy of a tagged weight, as in a clone");
-    if (!has_marks) {
-      refuse_if_lost(suspect, constraint_met_by(suspect.value),
-                     "it is orthogonal and no parameter of the optimizer is tagged, as in a "
-                     "loaded model");
-    }
+    refuse_if_lost(
+        suspect, by_values[i],
+        "it is orthogonal and no parameter of the optimizer is tagged, as in a loaded model");
   }
 }
 

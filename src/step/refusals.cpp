@@ -1,5 +1,6 @@
 #include "step/refusals.h"
 
+#include "step/headroom.h"
 #include "stiefel/drift.h"
 #include "stiefel/tag_storage.h"
 #include "support/fail.h"
@@ -63,6 +64,16 @@ void refuse_step(const Weight& weight) {
       ", with lr ", weight.rule->lr, ", weight_decay ", weight.rule->weight_decay,
       " and gradients of up to ", weight.gradient.to_dense().abs().max().item<double>(),
       ". Nothing was changed: skip this batch, or lower the learning rate");
+}
+
+void refuse_vanished_vectors(const Weight& weight) {
+  const auto shortest =
+      lengths_of(as_matrices(weight.value, weight.constraint)).min().item<double>();
+  TORCH_CHECK(
+      shortest >= least_steppable_length(weight.value.scalar_type()), weight_in_words(weight),
+      " has a vector of length ", shortest,
+      ", too short to have a direction. Nothing was changed: give it small random values and "
+      "call make_orthogonal again");
 }
 
 void refuse_unless_rounded(const std::vector<Weight*>& weights) {

@@ -14,6 +14,9 @@ std::string place_in_words(size_t group, size_t index);
 /// Throws a `NonFiniteGradientError` for a `weight` whose step cannot be held in its type.
 [[noreturn]] void refuse_step(const Weight& weight);
 
+/// Throws if `weight` has a learnt length that is too small to step with.
+void refuse_vanished_vectors(const Weight& weight);
+
 /// Throws unless the drift of `weights` is rounding from outside that a step can absorb.
 void refuse_unless_rounded(const std::vector<Weight*>& weights);
 

@@ -55,8 +55,8 @@ class Rule {
 
   [[nodiscard]] virtual Move move(Backend& backend, const RuleInput& input) const = 0;
 
-  /// A bound on the norm of the move's direction, and on that of the move at a rate of 1. A loose
-  /// one only costs time (headroom.h).
+  /// A bound on the norm of the move's direction, on that of the move at a rate of 1, and on that
+  /// of any momentum buffer after it. A loose one only costs time (headroom.h).
   [[nodiscard]] virtual double longest_direction(const InputNorms& norms) const = 0;
 
   [[nodiscard]] virtual Pace pace_with_lengths() const { return {}; }

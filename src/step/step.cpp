@@ -2,7 +2,6 @@
 
 #include "backend/exact_scope.h"
 #include "liestack/support/errors.h"
-#include "step/headroom.h"
 #include "step/refusals.h"
 #include "stiefel/drift.h"
 #include "stiefel/lengths.h"
@@ -82,30 +81,33 @@ struct Findings {
     probe =
         probe_weight(backend, backend.arrange(x, x), piece.bucket.first().constraint.has_lengths);
     gradient_norm = backend.frobenius_norm(backend.arrange(piece.of(piece.bucket.gradient()), x));
-    for (const at::Tensor& batch : piece.bucket.state()) {
-      state_norms.push_back(Measurement::norm_of(piece.of(batch)));
-    }
   }
 
   void list_measurements(std::vector<Measurement*>& list) {
-    list.insert(list.end(), {&probe.drift, &probe.squared_length, &gradient_norm});
-    for (Measurement& norm : state_norms) {
-      list.push_back(&norm);
-    }
-  }
-
-  Sizes sizes() {
-    double state = 0;
-    for (Measurement& norm : state_norms) {
-      state = worse(state, norm.value());
-    }
-    return {gradient_norm.value(), state, probe.squared_length.value()};
+    list.insert(list.end(),
+                {&probe.drift, &probe.squared_length, &probe.inverse_length, &gradient_norm});
   }
 
   WeightProbe probe;
   Measurement gradient_norm;
-  c10::SmallVector<Measurement, 3> state_norms;
 };
+
+std::vector<Measurement> norms_of_state(const Bucket& bucket) {
+  std::vector<Measurement> norms;
+  norms.reserve(bucket.state().size());
+  for (const at::Tensor& batch : bucket.state()) {
+    norms.push_back(Measurement::norm_of(batch));
+  }
+  return norms;
+}
+
+double largest_of(std::vector<Measurement>& norms) {
+  double largest = 0;
+  for (Measurement& norm : norms) {
+    largest = worse(largest, norm.value());
+  }
+  return largest;
+}
 
 /// A piece whose state is updated and whose geodesic is begun.
 class PieceUnderWay {
@@ -214,6 +216,7 @@ Step::Step(std::span<Weight> weights, Workspace& workspace) : workspace_(workspa
 void Step::check() {
   const ExactScope scope;
   std::vector<std::vector<Findings>> findings;
+  std::vector<std::vector<Measurement>> state_norms;
   std::vector<Measurement*> all;
   int64_t queued = 0;
   for (Checked& checked : buckets_) {
@@ -226,6 +229,16 @@ void Step::check() {
     for (Findings& each : found) {
       each.list_measurements(all);
     }
+    // The last step has left a bound on the state, unless something else has touched that since.
+    const size_t number = findings.size() - 1;
+    const std::vector<StateBound>& known = workspace_.state_bounds;
+    checked.state_bound.fingerprint = bucket.state_fingerprint();
+    const bool is_known =
+        number < known.size() && known[number].fingerprint == checked.state_bound.fingerprint;
+    for (Measurement& norm : state_norms.emplace_back(
+             is_known ? std::vector{Measurement(known[number].norm)} : norms_of_state(bucket))) {
+      all.push_back(&norm);
+    }
     queued += cut.limits.is_queued ? bucket.entries() : 0;
     if (cut.limits.is_queued && queued > kMostQueuedEntries) {
       bucket.put_aside();
@@ -233,28 +246,45 @@ void Step::check() {
   }
   Measurement::read(all);
   for (size_t i = 0; i < buckets_.size(); ++i) {
-    auto& [bucket, has_drifted] = buckets_[i];
-    const double rounding = rounding_drift(at::toOpMathType(bucket.first().value.scalar_type()));
-    bool is_ordinary = true;
+    const Bucket& bucket = buckets_[i].bucket;
+    double drift = 0;
+    Sizes sizes{.state = largest_of(state_norms[i])};
     for (Findings& found : findings[i]) {
-      if (!std::isfinite(found.gradient_norm.value())) {
-        refuse_gradient(bucket.weights());
-      }
-      has_drifted = has_drifted || !(found.probe.drift.value() <= rounding);
-      is_ordinary = is_ordinary && has_headroom(bucket.first(), found.sizes());
+      drift = worse(drift, found.probe.drift.value());
+      sizes.gradient = worse(sizes.gradient, found.gradient_norm.value());
+      sizes.squared_length = worse(sizes.squared_length, found.probe.squared_length.value());
+      sizes.inverse_length = worse(sizes.inverse_length, found.probe.inverse_length.value());
     }
-    if (has_drifted) {
+    if (!std::isfinite(sizes.gradient)) {
+      refuse_gradient(bucket.weights());
+    }
+    if (!(drift <= rounding_drift(at::toOpMathType(bucket.first().value.scalar_type())))) {
+      buckets_[i].has_drifted = true;
       refuse_unless_rounded(bucket.weights());
     }
-    if (!is_ordinary) {
-      for (const Weight* weight : bucket.weights()) {
-        check_on_a_copy(*weight, has_drifted);
-      }
-    }
+    check_for_overflow(buckets_[i], sizes);
   }
 }
 
+void Step::check_for_overflow(Checked& checked, Sizes sizes) {
+  Bucket& bucket = checked.bucket;
+  std::optional<double> after = state_after_safe_step(bucket.first(), sizes);
+  if (!after) { // The bound on the state may only have grown loose.
+    bucket.open(workspace_.batches);
+    std::vector<Measurement> norms = norms_of_state(bucket);
+    sizes.state = largest_of(norms);
+    after = state_after_safe_step(bucket.first(), sizes);
+  }
+  if (!after) {
+    for (const Weight* weight : bucket.weights()) {
+      check_on_a_copy(*weight, checked.has_drifted);
+    }
+  }
+  checked.state_bound.norm = after.value_or(HUGE_VAL);
+}
+
 void Step::check_on_a_copy(const Weight& weight, bool has_drifted) {
+  refuse_vanished_vectors(weight);
   Weight copy = stand_in_for(weight);
   Step trial({&copy, 1}, workspace_);
   trial.buckets_.front().has_drifted = has_drifted;
@@ -270,6 +300,7 @@ void Step::check_on_a_copy(const Weight& weight, bool has_drifted) {
 
 void Step::take() {
   const ExactScope scope;
+  workspace_.state_bounds.clear();
   Queue queue;
   for (Checked& checked : buckets_) {
     Bucket& bucket = checked.bucket;
@@ -298,6 +329,9 @@ void Step::take() {
     }
   }
   queue.finish();
+  for (const Checked& checked : buckets_) {
+    workspace_.state_bounds.push_back(checked.state_bound);
+  }
   workspace_.batches.release_unused();
   for (Backends& backends : workspace_.backends) {
     backends.release_unused();

@@ -1,14 +1,24 @@
 #pragma once
 
 #include "step/bucket.h"
+#include "step/headroom.h"
 
 namespace liestack::detail {
+
+/// A bound on the norms of a bucket's state, while its `Bucket::state_fingerprint` is this one.
+struct StateBound {
+  size_t fingerprint = 0;
+  double norm = 0;
+};
 
 /// The memory that steps use again. It holds nothing that a result depends on.
 struct Workspace {
   /// One for each thread.
   std::vector<Backends> backends;
   Scratch batches;
+
+  /// For each bucket of the last step. Measuring the state each time would cost up to 6%.
+  std::vector<StateBound> state_bounds;
 };
 
 /// One step of tagged weights along geodesics. It knows no optimizer class: it is a function of
@@ -29,8 +39,12 @@ class Step {
   struct Checked {
     Bucket bucket;
     bool has_drifted = false;
+
+    /// After the step.
+    StateBound state_bound = {};
   };
 
+  void check_for_overflow(Checked& checked, Sizes sizes);
   void check_on_a_copy(const Weight& weight, bool has_drifted);
 
   Workspace& workspace_;

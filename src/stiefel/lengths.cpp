@@ -58,11 +58,12 @@ double shortest_length(at::ScalarType type, int64_t entries) {
 
 WeightProbe probe_weight(Backend& backend, const at::Tensor& w, bool has_lengths) {
   if (!has_lengths) {
-    return {backend.probe_drift(w), Measurement(1)};
+    return {backend.probe_drift(w)};
   }
   const at::Tensor squares = backend.column_products({{w, w}})[0];
   const Measurement of_squares = Measurement::norm_of(squares);
-  return {backend.probe_scaled_drift(w, squares.rsqrt_()), of_squares};
+  const at::Tensor& inverses = squares.rsqrt_();
+  return {backend.probe_scaled_drift(w, inverses), of_squares, Measurement::norm_of(inverses)};
 }
 
 // D − W·S, where S = (WᴴD + DᴴW) / (ℓᵢ² + ℓⱼ²) off the diagonal.

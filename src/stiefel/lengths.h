@@ -14,8 +14,8 @@ struct WeightProbe {
   /// `Backend::probe_drift` of X.
   Measurement drift;
 
-  /// A bound on each ℓ².
-  Measurement squared_length;
+  /// Bounds on each ℓ², and on each 1/ℓ.
+  Measurement squared_length{1}, inverse_length{1};
 };
 
 WeightProbe probe_weight(Backend& backend, const at::Tensor& w, bool has_lengths);

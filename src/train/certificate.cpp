@@ -79,7 +79,7 @@ class Certifier {
         return under_head(x, beside);
       }
       x.multiply(torch::linear(x.values, layer.weight, layer.bias), norms_[i],
-                 (norms_[i] * beside) + layer.bias.norm().item<double>());
+                 layer.bias.norm().item<double>(), beside);
       x.activate(activate(layer.activation, x.values),
                  layer.activation == Activation::Sigmoid ? 0.25 : 1,
                  !detail::is_bounded(layer.activation));

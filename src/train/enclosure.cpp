@@ -12,7 +12,7 @@ namespace {
 
 // The outputs of one product are summed in at most this many different orders. A BLAS has one for
 // each kernel, and for each alignment of a row in memory.
-constexpr int64_t kMostOrders = 64;
+constexpr int64_t kMostOrders = 49;
 
 // Of a sigmoid or tanh, in roundings of 1.
 constexpr double kFunctionRoundings = 16;
@@ -103,16 +103,17 @@ double Enclosure::error_of_sum(double orders) const {
   return share < 1 ? share / (1 - share) : HUGE_VAL;
 }
 
-void Enclosure::multiply(const at::Tensor& result, double norm, double beside) {
+void Enclosure::multiply(const at::Tensor& result, double norm, double bias, double at_zero) {
   Bound terms = size() * norm;
-  terms.at_row += beside;
+  terms.at_row += bias;
   const double share = error_of_sum(static_cast<double>(std::min(result.size(1), kMostOrders)));
   const double underflows = static_cast<double>(values.size(1) + 2) * rounding_.of_underflow;
-  keep_finite(terms * (1 + share));
+  const double of_zeros = norm * at_zero * error_of_sum();
+  keep_finite((terms + limit.new_full({}, norm * at_zero)) * (1 + share));
   values = result;
   stretch_by(norm);
   error = error + terms * share;
-  error.at_row += underflows * ones();
+  error.at_row += of_zeros + (underflows * ones());
 }
 
 void Enclosure::activate(const at::Tensor& result, double slope, bool is_exact) {

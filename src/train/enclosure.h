@@ -44,9 +44,9 @@ class Enclosure {
   void scale(const at::Tensor& scaling);
   void subtract(const at::Tensor& centre);
 
-  /// Takes the `result` of a product with a matrix of spectral norm at most `norm`, whose sums also
-  /// hold terms of length `beside`.
-  void multiply(const at::Tensor& result, double norm, double beside);
+  /// Takes the `result` of a product with a matrix of spectral norm at most `norm`, plus a bias of
+  /// that length. For sparse rows, a vector of length `at_zero` is multiplied too, in one order.
+  void multiply(const at::Tensor& result, double norm, double bias, double at_zero);
 
   /// Takes the `result` of a function that stretches by at most `slope`. Unless it `is_exact`, its
   /// values lie in [−1, 1].

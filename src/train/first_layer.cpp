@@ -46,9 +46,9 @@ class ByEntries {
         is_far_(frame_.distance_of_zero().le(kFarthestZero).logical_not_()),
         far_(is_far_.nonzero().flatten()), place_among_far_(is_far_.cumsum(0) - 1),
         columns_(layer.weight.detach().t().contiguous()),
-        at_zero_((-frame_.offset / frame_.unit - frame_.centre)
-                     .masked_fill_(is_far_, 0)
-                     .matmul(columns_)) {}
+        at_zero_(sums_of_columns(
+            at::arange(layer.inputs(), far_.options()), far_.new_zeros({1}),
+            (-frame_.offset / frame_.unit - frame_.centre).masked_fill_(is_far_, 0))) {}
 
   at::Tensor operator()(int64_t begin, int64_t end) const {
     const at::Tensor indices = at::arange(begin, end, at::device(rows_.home()).dtype(at::kLong));
@@ -58,10 +58,7 @@ class ByEntries {
     const at::Tensor scaled =
         values.div(frame_.unit.index_select(0, inputs)).masked_fill_(is_far, 0);
     const at::Tensor product =
-        std::get<0>(at::embedding_bag(columns_, inputs, at::searchsorted(places, indices - begin),
-                                      /*scale_grad_by_freq=*/false, /*mode=*/0, /*sparse=*/false,
-                                      scaled))
-            .add_(at_zero_);
+        sums_of_columns(inputs, at::searchsorted(places, indices - begin), scaled).add_(at_zero_);
     if (const int64_t width = far_.size(0); width > 0) {
       const at::Tensor cells = place_among_far_.index_select(0, inputs).add_(places, width);
       const at::Tensor dense =
@@ -78,6 +75,14 @@ class ByEntries {
   }
 
  private:
+  // Each sum begins at one of `starts`. All outputs add their terms in one order, on which
+  // certificates rely.
+  [[nodiscard]] at::Tensor sums_of_columns(const at::Tensor& inputs, const at::Tensor& starts,
+                                           const at::Tensor& factors) const {
+    return std::get<0>(at::embedding_bag(columns_, inputs, starts, /*scale_grad_by_freq=*/false,
+                                         /*mode=*/0, /*sparse=*/false, factors));
+  }
+
   const DenseImpl& layer_;
   const Rows& rows_;
   Frame frame_;

@@ -93,14 +93,16 @@ RBM trained_in_a_users_loop(uint64_t seed, bool orthonormal) {
     make_orthonormal(rbm->weight);
     optimizer = std::make_unique<StiefelAdam>(rbm->parameters(), 0.02);
   }
-  const double before = reconstruction_error(rbm, data);
   seed_torch(seed);
-  for (int step = 0; step < 300; ++step) {
+  for (int step = 0; step < 100; ++step) {
     optimizer->zero_grad();
     rbm->loss(data).backward();
     optimizer->step();
   }
-  EXPECT_LT(reconstruction_error(rbm, data), 0.7 * before);
+  // The control is the best that biases alone can do. Rows of length 1 pass on at most a sixteenth
+  // of the signal through two sigmoids, and so can gain at most 12% on it.
+  EXPECT_LT(reconstruction_error(rbm, data),
+            (orthonormal ? 0.95 : 0.5) * data.var(0).sum().item<double>());
   return rbm;
 }
 

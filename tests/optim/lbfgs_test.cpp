@@ -88,6 +88,21 @@ TEST(StiefelLBFGS, AtItsDefaultsNoFactorOnTheLossChangesTheAnswer) {
   }
 }
 
+TEST(StiefelLBFGS, AStiffDirectionDoesNotHideTheWayThatIsLeftAtAnyScale) {
+  const at::Tensor t = at::rand({20}, at::kDouble);
+  const at::Tensor costs = at::tensor({1., 1e3, 1e6}, at::kDouble);
+  for (const double factor : {1e-8, 1.0, 1e8}) {
+    const at::Tensor line = at::zeros({2}, at::kDouble).requires_grad_();
+    minimize({line},
+             [&] { return factor * (1e4 * line[0] * t + line[1] - (2 * t + 5)).square().mean(); },
+             {});
+    EXPECT_NEAR(line[1].item<double>(), 5, 1e-5) << factor;
+    const at::Tensor x = at::ones({3}, at::kDouble).requires_grad_();
+    minimize({x}, [&] { return factor * (costs * x - 0.01 * x.log()).sum(); }, {});
+    EXPECT_THAT(100 * costs * x, IsNear(at::ones({3}), 1e-2)) << factor;
+  }
+}
+
 TEST(StiefelLBFGS, TakesEveryKindOfParameterAsOneProblem) {
   const at::Tensor stack = at::randn({20, 4, 2}, at::kDouble).requires_grad_();
   make_orthonormal(stack, OrthonormalOptions().stack(20));

@@ -55,8 +55,13 @@ TEST(LostTags, ACopyIsKnownInAnyTypeBesideOtherTaggedWeights) {
 TEST(LostTags, AReloadedModelIsRefusedInAnyTypeAndAfterAnyCast) {
   for (const at::ScalarType type : {at::kFloat, at::kDouble, at::kHalf, at::kBFloat16}) {
     for (const bool has_lengths : {false, true}) {
-      for (const auto& [sizes, stack] : std::vector<std::pair<std::vector<int64_t>, int64_t>>{
-               {{30, 700}, 1}, {{9, 4}, 1}, {{6, 6}, 1}, {{12, 8}, 3}, {{5, 3, 3, 3}, 1}}) {
+      for (const auto& [sizes, stack] :
+           std::vector<std::pair<std::vector<int64_t>, int64_t>>{{{30, 700}, 1},
+                                                                 {{2, 784}, 1},
+                                                                 {{9, 4}, 1},
+                                                                 {{6, 6}, 1},
+                                                                 {{12, 8}, 3},
+                                                                 {{5, 3, 3, 3}, 1}}) {
         const at::Tensor values = reloaded(sizes, stack, has_lengths, type);
         for (const at::ScalarType cast : {type, at::kDouble, at::kBFloat16}) {
           EXPECT_ERROR(step_once({at::randn({3}), values.to(cast)}),

@@ -97,7 +97,8 @@ TEST(Overflow, AtAnySizeAStepIsSoundOrChangesNothing) {
     bool was_refused = false;
     for (int step = 0; step < 3 && !was_refused; ++step) {
       for (const at::Tensor& parameter : parameters) {
-        parameter.mutable_grad() = at::randn_like(parameter) * (step == 0 ? 1 : size());
+        parameter.mutable_grad() =
+            at::randn_like(parameter) * (step == 0 ? pick(std::vector{1., 1., 0.}) : size());
       }
       SCOPED_TRACE(c10::str("trial ", trial, ", step ", step));
       was_refused = expect_taken_or_nothing_changed(*optimizer);
@@ -108,6 +109,26 @@ TEST(Overflow, AtAnySizeAStepIsSoundOrChangesNothing) {
   EXPECT_THAT(refused, testing::AllOf(testing::Gt(kTrials / 6), testing::Lt(kTrials * 5 / 6)));
 }
 
+TEST(Overflow, AHugeRateIsSoundOrRefusedAlsoWithoutAGradient) {
+  for (const MakeOptimizer& make : each_rule()) {
+    const at::Tensor weight = with_lengths(8, 6);
+    weight.mutable_grad() = at::zeros_like(weight);
+    expect_taken_or_nothing_changed(*make({weight}, 1e25, 0));
+    EXPECT_LT(orthogonality_error(weight), 1e-6);
+  }
+}
+
+TEST(Overflow, AVectorWhoseSquaresUnderflowIsRefused) {
+  for (const double factor : {1e-25, 3e-22}) {
+    const std::vector parameters{with_lengths(4, 6), at::ones({3})};
+    parameters[0].detach()[1].mul_(factor);
+    StiefelRMSprop optimizer(parameters);
+    parameters[1].mutable_grad() = at::ones({3});
+    EXPECT_ERROR(step_with(optimizer, at::ones({4, 6})), "too short to have a direction");
+    EXPECT_THAT(parameters[1], IsBitEqual(at::ones({3})));
+  }
+}
+
 TEST(Overflow, AStateThatHoldsNaNIsNamed) {
   const at::Tensor weight = tagged_parameter(7, 3, at::kFloat);
   StiefelAdam optimizer({weight});
@@ -116,6 +137,17 @@ TEST(Overflow, AStateThatHoldsNaNIsNamed) {
   static_cast<torch::optim::AdamParamState&>(state).exp_avg()[2][1] = NAN;
   EXPECT_TRUE(expect_taken_or_nothing_changed(optimizer));
   EXPECT_ERROR(optimizer.step(), "the optimizer's state for the tagged weight");
+}
+
+TEST(Overflow, MomentumThatHasGrownOverManyStepsIsCounted) {
+  const at::Tensor weight = with_lengths(5, 3);
+  StiefelSGD optimizer({weight}, torch::optim::SGDOptions(1e-30).momentum(4));
+  const at::Tensor gradient = at::randn_like(weight);
+  for (int step = 0; step < 28; ++step) {
+    step_with(optimizer, gradient);
+  }
+  optimizer.param_groups().front().options().set_lr(1e4);
+  EXPECT_TRUE(expect_taken_or_nothing_changed(optimizer));
 }
 
 TEST(Overflow, AtARateOfZeroTheStateMovesButNoBitOfAWeight) {

@@ -5,11 +5,11 @@
 
 namespace liestack {
 
-/// Why a step of `StiefelLBFGS` ended.
+/// Why a step of `StiefelLBFGS` ended. The two tolerances end it only once the minimum is near.
 enum class LBFGSStop : uint8_t {
   Iterations,  ///< `max_iter` was reached. Another step goes on from there.
   Evaluations, ///< `max_eval` was reached. Likewise.
-  Gradient,    ///< The gradient and the way left to go are within `tolerance_grad`.
+  Gradient,    ///< No entry of the Riemannian gradient is above `tolerance_grad`.
   Change,      ///< Neither the loss nor any entry changed by more than `tolerance_change`.
   Rounding,    ///< The parameters' type cannot resolve a better point.
   NoDescent,   ///< No lower loss was found: it is not finite, not smooth or not repeatable here.

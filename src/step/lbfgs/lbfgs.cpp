@@ -31,8 +31,8 @@ constexpr double kLargestLastingTurn = 0.15;
 
 constexpr int64_t kMostTrials = 25;
 
-// A small gradient may only mean a small loss, so the minimum must be near too. No tolerance asks
-// for it to be nearer than this.
+// A small gradient or change may only mean a small loss, so the minimum must be near too. No
+// tolerance asks for it to be nearer than this.
 constexpr double kNearEnough = 1e-7;
 
 void check(const LbfgsSettings& settings) {
@@ -131,20 +131,27 @@ class Lbfgs::Descent {
     return std::abs(again.loss - point_.loss) > 16 * point_.rounding;
   }
 
-  // Where the curvature so far puts it, which no factor on the loss changes.
-  bool minimum_is_near() {
+  // By tests that no factor on the loss changes. A short next step is not enough, since the pairs
+  // may have seen only the stiff directions. Either the gradient is also a small share of the loss,
+  // or that step accounts for about all of the loss, as where the minimum is 0.
+  bool minimum_is_near(double tolerance) {
     if (point_.gradient_norm == 0 || pairs_.empty()) {
       return point_.gradient_norm == 0;
     }
-    return direction().first.abs().max().item<double>() <=
-           std::max(settings_.tolerance_grad, kNearEnough);
+    constexpr double kMisjudged = 1000;
+    const double near = std::max(tolerance, kNearEnough);
+    const at::Tensor next = direction().first;
+    return next.abs().max().item<double>() <= near &&
+           (point_.gradient.abs().max().item<double>() <= near * point_.size ||
+            std::abs(point_.loss) <= -kMisjudged * inner_product(point_.gradient, next));
   }
 
   // Takes note of `point_`, and says whether to stop there.
   std::optional<LBFGSStop> arrive() {
     status_.loss = closures_loss();
     status_.gradient_norm = point_.gradient_norm;
-    if (manifold_.gradient_is_within(point_, settings_.tolerance_grad) && minimum_is_near()) {
+    if (manifold_.gradient_is_within(point_, settings_.tolerance_grad) &&
+        minimum_is_near(settings_.tolerance_grad)) {
       return LBFGSStop::Gradient;
     }
     if (point_.loss < records_.loss - point_.rounding ||
@@ -239,7 +246,8 @@ class Lbfgs::Descent {
       return stop;
     }
     if (decrease <= settings_.tolerance_change &&
-        step.abs().max().item<double>() <= settings_.tolerance_change) {
+        step.abs().max().item<double>() <= settings_.tolerance_change &&
+        minimum_is_near(std::sqrt(settings_.tolerance_change))) {
       return LBFGSStop::Change;
     }
     return std::nullopt;

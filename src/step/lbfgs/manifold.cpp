@@ -83,6 +83,7 @@ void Manifold::measure(Iterate& point, const at::Tensor& loss, bool negated) con
     }
   }
   TORCH_CHECK(has_gradient, "no parameter has a gradient: call backward() in the closure");
+  point.size = terms;
   point.rounding = terms * std::pow(std::max(epsilon_, epsilon(loss.scalar_type())), 0.85);
 }
 
@@ -182,7 +183,10 @@ double Manifold::turn_of(const at::Tensor& tangent, double of_interest) const {
 double Manifold::reach_of(const at::Tensor& tangent) const {
   double reach = turn_of(tangent, 0);
   for (size_t i = 0; i < factors_.size(); ++i) {
-    reach = std::max(reach, factors_[i].turns() ? 0 : length_of(part(tangent, i)));
+    // A move of 1 would be lost in the rounding of a very large variable.
+    const double unit =
+        std::max(1.0, std::sqrt(epsilon(like_[i].scalar_type())) * length_of(like_[i]));
+    reach = std::max(reach, factors_[i].turns() ? 0 : length_of(part(tangent, i)) / unit);
   }
   return reach;
 }

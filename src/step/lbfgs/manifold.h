@@ -8,12 +8,13 @@ namespace liestack::detail {
 
 /// A value of all variables, and what is known there.
 struct Iterate {
-  [[nodiscard]] bool is_finite() const { return std::isfinite(loss + gradient_norm); }
+  [[nodiscard]] bool is_finite() const { return std::isfinite(size + gradient_norm); }
 
   std::vector<Place> places;
   double loss = 0;
 
-  /// How far the loss may be off.
+  /// The size of the terms that make up the loss, and how far it may be off.
+  double size = 0;
   double rounding = 0;
 
   /// That of the loss as the closure gave it.
