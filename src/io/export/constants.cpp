@@ -1,5 +1,8 @@
 #include "io/export/constants.h"
 
+#include "io/export/hollow.h"
+#include "io/export/rehearsal.h"
+
 #include <ATen/TracerMode.h>
 #include <torch/csrc/jit/frontend/tracer.h>
 #include <torch/csrc/jit/ir/ir.h>
@@ -11,6 +14,9 @@ void Constants::introduce(const at::Tensor& tensor) {
   if (!state || !at::tracer::impl::is_dispatch_enabled() || state->hasValue(tensor) ||
       tensor.requires_grad() || tensor.layout() != at::kStrided) {
     return;
+  }
+  if (is_hollow(tensor)) { // As from data(). It has no values to copy.
+    throw LeftTheScript();
   }
   const at::tracer::impl::NoTracerDispatchMode untraced;
   const auto known = std::ranges::find_if(copies_, [&](const at::Tensor& copy) {

@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <cmath>
+#include <utility>
 
 namespace liestack::detail {
 namespace {
@@ -72,7 +73,12 @@ c10::IValue Observer::watching(const std::function<c10::IValue()>& work) {
   current_observer = this;
   const c10::impl::IncludeDispatchKeyGuard observed(kObserverKey);
   const auto end = c10::make_scope_exit([] { current_observer = nullptr; });
-  return work();
+  c10::IValue output = work();
+  if (has_thrown_) { // The tracer stops for good in an operation that throws.
+    throw LeftTheScript("it catches the error of a tensor operation. Test for the condition "
+                        "instead, or call reshape() in place of view()");
+  }
+  return output;
 }
 
 void Observer::intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
@@ -85,7 +91,9 @@ void Observer::intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys
   Observer& self = *current_observer;
   const auto leave = c10::make_scope_exit([&] { --self.depth_; });
   if (self.depth_++ == 0) {
+    const bool had_thrown = std::exchange(self.has_thrown_, true);
     self.run_outermost(op, keys, *stack);
+    self.has_thrown_ = had_thrown;
   } else {
     self.run(op, keys, *stack);
   }

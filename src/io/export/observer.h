@@ -53,6 +53,7 @@ class Observer {
   ValueAudit* audit_;
   Rehearsal* rehearsal_;
   int depth_ = 0;
+  bool has_thrown_ = false;
   std::vector<c10::Symbol> operations_;
   double work_ = 0;
   std::vector<std::pair<std::string, std::string>> shapes_from_values_;

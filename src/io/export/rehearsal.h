@@ -13,8 +13,14 @@ constexpr int64_t kLargestTensor = int64_t{1} << 53;
 /// Ends a rehearsal that cannot tell what the module would do.
 struct CannotRehearse : std::exception {};
 
-/// Ends a rehearsal in which the module has left the operations or the types of its example.
-struct LeftTheScript : std::exception {};
+/// Ends a rehearsal in which the module has left the operations or the types of its example, or any
+/// run in which it has done what a trace cannot follow.
+struct LeftTheScript : std::exception {
+  explicit LeftTheScript(const char* its_cause = "") : cause(its_cause) {}
+
+  /// For the user, if it can happen on the example.
+  const char* cause;
+};
 
 /// A run on hollow inputs. The module's C++ runs as ever and is traced as ever, but an operation
 /// only works out the shapes of its results, so the cost does not grow with the sizes.

@@ -116,7 +116,8 @@ Probe Subject::trace(const Run& run, ValueAudit* audit) {
     result.outcome = Probe::Outcome::Traced;
   } catch (const CannotRehearse&) {
     result.outcome = Probe::Outcome::Unchecked;
-  } catch (const LeftTheScript&) {
+  } catch (const LeftTheScript& left) {
+    result.error = left.cause;
     result.outcome = Probe::Outcome::LeftTheScript;
   } catch (const std::exception& error) {
     result.outcome = Probe::Outcome::Threw;

@@ -16,7 +16,7 @@ struct Probe {
     Traced,
     /// The module threw `error`.
     Threw,
-    /// A rehearsal met other operations than the example's.
+    /// A rehearsal met other operations than the example's, or the trace lost the module.
     LeftTheScript,
     /// Nothing was learnt about the module.
     Unchecked

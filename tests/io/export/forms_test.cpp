@@ -86,4 +86,19 @@ TEST_F(ExportedForms, AModuleThatLooksAtStridesTakesOnlyContiguousInputs) {
   }
 }
 
+TEST_F(ExportedForms, AModuleThatCatchesAnErrorIsAcceptedOnlyWhereNoneIsThrown) {
+  const Forward forward = [](const at::Tensor& x) {
+    try {
+      return x.view({-1}) + 1;
+    } catch (const c10::Error&) {
+      return x.sum(0);
+    }
+  };
+  export_torchscript(nothing, forward, at::randn({3, 6}), file);
+  EXPECT_THAT(refusal({at::ones({4, 2}).t()}), HasSubstr("input 0 must be contiguous"));
+  const Forward transposing = [&](const at::Tensor& x) { return forward(x.t()); };
+  EXPECT_ERROR(export_torchscript(nothing, transposing, at::randn({3, 6}), file),
+               "catches the error");
+}
+
 } // namespace

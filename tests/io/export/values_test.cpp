@@ -133,4 +133,10 @@ TEST_F(ExportedValues, AnExampleThatTheModuleRejectsGivesItsError) {
                "cannot be traced on the example: mat1 and mat2");
 }
 
+TEST_F(ExportedValues, DataOfATensorTooLargeToRehearseEndsTheRange) {
+  const Forward forward = [](const at::Tensor& x) { return x * at::ones({x.size(0)}).data(); };
+  EXPECT_THAT(export_torchscript(module, forward, at::rand({6}), file),
+              testing::HasSubstr("must be 6"));
+}
+
 } // namespace
