@@ -43,7 +43,7 @@ liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)
 liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp confirmation.cpp constants.cpp
   forms.cpp guards.cpp meta_kernels.cpp observer.cpp pattern.cpp points.cpp region.cpp rehearsal.cpp
   requests.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp subject.cpp
-  survey.cpp value_audit.cpp value_checks.cpp)
+  survey.cpp value_audit.cpp value_checks.cpp write_watch.cpp)
 liestack_add_folder(support checksum.cpp)
 
 set_target_properties(liestack PROPERTIES

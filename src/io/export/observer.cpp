@@ -3,6 +3,7 @@
 #include "io/export/nested.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/core/interned_strings.h>
 #include <c10/util/ScopeExit.h>
 
 #include <cmath>
@@ -17,6 +18,12 @@ constexpr c10::DispatchKey kObserverKey = c10::DispatchKey::TESTING_ONLY_Generic
 // In multiplications: one call, and one entry that is merely written.
 constexpr double kWorkOfACall = 0x1p16;
 constexpr double kWorkOfAnEntry = 64;
+
+constexpr const char* kUnseenWrite =
+    "it takes data_ptr(), an accessor or data() of a tensor that it computes and then uses, and a "
+    "trace does not see writes through these. Write with operations such as slice().fill_(), and "
+    "read with item(), const_data_ptr() or detach(). Give torch::tensor a vector of the type that "
+    "it is to return";
 
 std::mutex installation_mutex;
 thread_local Observer* current_observer = nullptr;
@@ -78,6 +85,9 @@ c10::IValue Observer::watching(const std::function<c10::IValue()>& work) {
     throw LeftTheScript("it catches the error of a tensor operation. Test for the condition "
                         "instead, or call reshape() in place of view()");
   }
+  if (writes_.finds_stale(tensors_within(output))) {
+    throw LeftTheScript(kUnseenWrite);
+  }
   return output;
 }
 
@@ -111,7 +121,14 @@ void Observer::run_outermost(const c10::OperatorHandle& op, c10::DispatchKeySet 
   if (audit_ != nullptr) {
     audit_->before(op, arguments);
   }
-  for (const at::Tensor& argument : tensors_within(arguments)) {
+  const std::vector<at::Tensor> operands = tensors_within(arguments);
+  const bool is_stale = writes_.finds_stale(operands);
+  // torch::tensor fills memory and calls `to`. Unless that converts, it returns a copy that becomes
+  // a constant.
+  if (is_stale && operations_.back() != c10::aten::to) {
+    throw LeftTheScript(kUnseenWrite);
+  }
+  for (const at::Tensor& argument : operands) {
     const c10::impl::ExcludeDispatchKeyGuard unobserved(kObserverKey);
     constants_.introduce(argument);
   }
@@ -123,6 +140,7 @@ void Observer::run_outermost(const c10::OperatorHandle& op, c10::DispatchKeySet 
     run(op, keys, stack);
   }
   const auto results = torch::jit::last(stack, op.schema().returns().size());
+  writes_.watch(operands, tensors_within(results), is_stale);
   if (takes_shape_from_values(op, arguments)) {
     std::string shapes;
     for (const at::Tensor& result : tensors_within(results)) {

@@ -3,6 +3,7 @@
 #include "io/export/constants.h"
 #include "io/export/rehearsal.h"
 #include "io/export/value_audit.h"
+#include "io/export/write_watch.h"
 
 #include <torch/library.h>
 
@@ -52,6 +53,7 @@ class Observer {
   Constants& constants_;
   ValueAudit* audit_;
   Rehearsal* rehearsal_;
+  WriteWatch writes_;
   int depth_ = 0;
   bool has_thrown_ = false;
   std::vector<c10::Symbol> operations_;

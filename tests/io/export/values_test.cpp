@@ -139,4 +139,43 @@ TEST_F(ExportedValues, DataOfATensorTooLargeToRehearseEndsTheRange) {
               testing::HasSubstr("must be 6"));
 }
 
+TEST_F(ExportedValues, AWayToWriteThatTheTraceCannotSeeIsRefusedThoughTheExampleWritesNothing) {
+  for (const auto& fill : std::vector<std::function<void(const at::Tensor&)>>{
+           [](const auto& mask) { static_cast<void>(mask.template accessor<float, 1>()); },
+           [](const auto& mask) { static_cast<void>(mask.slice(0, 1).data_ptr()); },
+           [](const auto& mask) { mask.data().slice(0, 128).zero_(); }}) {
+    const Forward forward = [&](const at::Tensor& x) {
+      const at::Tensor mask = at::ones({x.size(0)});
+      fill(mask);
+      return x * mask.to(x.options());
+    };
+    expect_refused(forward, at::rand({6}), "does not see writes");
+  }
+}
+
+TEST_F(ExportedValues, AWriteThroughAPointerAtLargerSizesEndsTheRangeBeforeThem) {
+  const Forward forward = [](const at::Tensor& x) {
+    const at::Tensor mask = at::ones({x.size(0)});
+    for (int64_t i = 0; i + 32 < x.size(0); ++i) {
+      mask.data_ptr<float>()[i] = 0;
+    }
+    return x * mask;
+  };
+  EXPECT_THAT(export_torchscript(module, forward, at::rand({6}), file),
+              testing::HasSubstr("from 1 to 32\n"));
+}
+
+TEST_F(ExportedValues, ATensorMadeFromNumbersOrReadThroughAConstPointerIsKept) {
+  const Forward forward = [](const at::Tensor& x) {
+    const at::Tensor listed = torch::tensor({1.0, 2.0});
+    const at::Tensor copied = torch::tensor(std::vector<float>{3, 4});
+    const at::Tensor twos = at::ones({2}) * 2;
+    const float two = *twos.const_data_ptr<float>();
+    return (x * listed + copied) * copied * listed * twos * two;
+  };
+  export_torchscript(module, forward, at::rand({3, 2}), file);
+  const at::Tensor x = at::rand({50, 2});
+  EXPECT_THAT(call({x}).toTensor(), IsBitEqual(forward(x)));
+}
+
 } // namespace
