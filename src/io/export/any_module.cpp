@@ -95,7 +95,10 @@ std::string export_traced(torch::nn::Module& module, const BoxedForward& forward
   const bool shapes_follow_values = check_values_stay_in_tensors(subject);
   Survey found = survey(subject, requests.with_ends(find_axes(subject, requests.pinned())),
                         shapes_follow_values);
-  const AcceptedForms forms = find_forms(subject, found.region);
+  AcceptedForms forms = find_forms(subject, found.region);
+  if (!found.pattern.suits_float64()) {
+    std::erase(forms.other_float_types, at::kDouble);
+  }
   requests.widen_where_trusted(found.region);
 
   const Graph graph = std::move(found.pattern).into_graph();

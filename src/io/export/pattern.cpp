@@ -5,6 +5,10 @@
 namespace liestack::detail {
 namespace {
 
+// How far a formula may be from a real number that is used in float32 or less, and in float64.
+constexpr double kSingleTolerance = 1e-6;
+constexpr double kDoubleTolerance = 1e-12;
+
 // Writes formulas into a graph, at its insertion point.
 class FormulaWriter {
  public:
@@ -29,7 +33,11 @@ class FormulaWriter {
     if (formula.divisor != 1) {
       sum = graph_.insert(c10::aten::floordiv, {sum, formula.divisor});
     }
-    if (formula.power != 1) {
+    if (formula.power != 1 && formula.tolerance == 0) {
+      Value* root = formula.power == -1 ? sum : graph_.insert(c10::aten::sqrt, {sum});
+      sum =
+          combine(formula.power < 0 ? c10::aten::div : c10::aten::mul, number(formula.sign), root);
+    } else if (formula.power != 1) {
       sum = combine(c10::aten::mul, graph_.insert(c10::aten::pow, {sum, formula.power}),
                     number(formula.sign));
     }
@@ -63,6 +71,67 @@ class FormulaWriter {
   std::map<size_t, Value*> sizes_;
 };
 
+std::string_view name_out_of_place(const torch::jit::Node* node) {
+  std::string_view name = node->kind().toUnqualString();
+  name.remove_suffix(name.ends_with('_') ? 1 : 0);
+  return name;
+}
+
+std::optional<at::ScalarType> type_of_result(const torch::jit::Node* node) {
+  const auto type =
+      node->outputs().empty() ? nullptr : node->outputs()[0]->type()->cast<c10::TensorType>();
+  return type ? type->scalarType() : std::nullopt;
+}
+
+// Whether the last bit of an operand can change the result by a whole step. A ranking does not
+// count, since a number moves all entries alike.
+bool has_steps(const torch::jit::Node* node) {
+  static const std::set<std::string_view> stepped{
+      "ceil", "eq",        "fix",        "floor",     "floor_divide", "fmod",      "frac",
+      "ge",   "gt",        "hardshrink", "heaviside", "histc",        "le",        "lt",
+      "ne",   "remainder", "round",      "sgn",       "sign",         "threshold", "trunc"};
+  const std::string_view name = name_out_of_place(node);
+  const auto is_rounding_mode = [](const torch::jit::Value* operand) {
+    return operand->type() == c10::StringType::get();
+  };
+  const std::optional<at::ScalarType> type = type_of_result(node);
+  return stepped.contains(name) ||
+         (name == "div" && std::ranges::any_of(node->inputs(), is_rounding_mode)) ||
+         (type && at::isIntegralType(*type, /*includeBool=*/true) && name != "argmax" &&
+          name != "argmin" && name != "argsort");
+}
+
+// Whether `first`, or an operation on what comes of it, has steps.
+bool leads_to_steps(const torch::jit::Node* first) {
+  std::set<const torch::jit::Node*> reached;
+  const auto is_reached = [&](const torch::jit::Value* operand) {
+    return reached.contains(operand->node());
+  };
+  for (const auto* node = first; node->kind() != c10::prim::Return; node = node->next()) {
+    if (node != first && std::ranges::none_of(node->inputs(), is_reached)) {
+      continue;
+    }
+    if (has_steps(node)) {
+      return true;
+    }
+    reached.insert(node);
+    // A write also reaches the tensors that its target may be a view of, and their other views.
+    if (std::string_view(node->kind().toUnqualString()).ends_with('_')) {
+      for (const auto* base = node; !base->inputs().empty(); base = base->input(0)->node()) {
+        const c10::FunctionSchema* schema = base->maybeSchema();
+        if (schema != nullptr && schema->arguments()[0].alias_info() == nullptr) {
+          break;
+        }
+        reached.insert(base->input(0)->node());
+        for (const torch::jit::Use& use : base->input(0)->uses()) {
+          reached.insert(use.user);
+        }
+      }
+    }
+  }
+  return false;
+}
+
 // Elsewhere the last bit of a real number may decide a size or a comparison.
 bool tolerates_rounding(const torch::jit::Node* node) {
   static const std::set<std::string_view> smooth{"add",
@@ -82,16 +151,7 @@ bool tolerates_rounding(const torch::jit::Node* node) {
                                                  "rsub",
                                                  "sub",
                                                  "scaled_dot_product_attention"};
-  std::string_view name = node->kind().toUnqualString();
-  name.remove_suffix(name.ends_with('_') ? 1 : 0);
-  const auto is_rounding_mode = [](const torch::jit::Value* operand) {
-    return operand->type() == c10::StringType::get();
-  };
-  if (!smooth.contains(name) || std::ranges::any_of(node->inputs(), is_rounding_mode)) {
-    return false;
-  }
-  const auto type = node->outputs()[0]->type()->expectRef<c10::TensorType>().scalarType();
-  return type && !at::isIntegralType(*type, /*includeBool=*/true);
+  return smooth.contains(name_out_of_place(node)) && type_of_result(node) && !leads_to_steps(node);
 }
 
 } // namespace
@@ -124,7 +184,11 @@ bool Pattern::refit(size_t site) {
   const auto& [node, operand, earlier_extents] = layout_.sites[site];
   SizeFormula blank;
   blank.integral = node->input(operand)->type() == c10::IntType::get();
-  blank.exact = blank.integral || !tolerates_rounding(node);
+  if (!blank.integral && tolerates_rounding(node)) {
+    const std::optional<at::ScalarType> type = type_of_result(node);
+    blank.tolerance =
+        type == at::kDouble || type == at::kComplexDouble ? kDoubleTolerance : kSingleTolerance;
+  }
   const auto fits_with = [&](const SizeFormula& formula) {
     formulas_.insert_or_assign(site, formula);
     return std::ranges::all_of(readings_,
@@ -133,8 +197,8 @@ bool Pattern::refit(size_t site) {
   // Layers repeat themselves, so an earlier site has often done the search.
   for (auto earlier = formulas_.begin(); earlier != formulas_.end() && earlier->first < site;
        ++earlier) {
-    if (earlier->second.integral == blank.integral && earlier->second.exact == blank.exact &&
-        fits_with(earlier->second)) {
+    if (earlier->second.integral == blank.integral &&
+        earlier->second.tolerance == blank.tolerance && fits_with(earlier->second)) {
       return true;
     }
   }
@@ -198,6 +262,16 @@ bool Pattern::admit(const Graph& trace) {
   }
   *this = std::move(fuller);
   return true;
+}
+
+bool Pattern::suits_float64() const {
+  return std::ranges::all_of(formulas_, [&](const auto& entry) {
+    SizeFormula strict = entry.second;
+    strict.tolerance = kDoubleTolerance;
+    return strict.integral || std::ranges::all_of(readings_, [&](const Reading& reading) {
+             return strict.gives(reading.numbers[entry.first].value, reading.sizes);
+           });
+  });
 }
 
 std::set<Rounding> Pattern::roundings(const Graph& home, const Graph& away) const {

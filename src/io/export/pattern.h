@@ -28,6 +28,9 @@ class Pattern {
   /// Changes the formulas so that it also gives `trace`. If none will, it stays as it was.
   bool admit(const Graph& trace);
 
+  /// Whether the formulas give the traces' real numbers as closely as float64 tensors need.
+  [[nodiscard]] bool suits_float64() const;
+
   /// The roundings of the sizes that differ between the traces `home` and `away`, from `home`.
   [[nodiscard]] std::set<Rounding> roundings(const Graph& home, const Graph& away) const;
 

@@ -96,7 +96,8 @@ std::optional<SizeFormula> with_terms(SizeFormula formula, const Monomials& prod
   }
   const std::vector<double> weights = least_squares(std::move(columns), target);
   for (size_t i = 0; i < weights.size(); ++i) {
-    formula.terms.push_back({formula.exact ? as_written(weights[i]) : weights[i], products[i]});
+    formula.terms.push_back(
+        {formula.tolerance == 0 ? as_written(weights[i]) : weights[i], products[i]});
   }
   const bool fits = !weights.empty() && (!formula.integral || make_integral(formula)) &&
                     std::ranges::all_of(samples, [&](const SizeSample& sample) {
@@ -182,14 +183,18 @@ double SizeFormula::operator()(std::span<const int64_t> sizes) const {
   for (const auto& [weight, product] : terms) {
     sum += weight * value_of(product, sizes);
   }
-  const double value = integral ? sum / static_cast<double>(divisor) : sign * std::pow(sum, power);
+  double value = sum / static_cast<double>(divisor);
+  if (power != 1) { // As programs write it, for std::pow may differ in the last bit.
+    const double root = power == -1 ? sum : std::sqrt(sum);
+    value = power < 0 ? sign / root : sign * root;
+  }
   return std::clamp(value, least.value_or(-HUGE_VAL), most.value_or(HUGE_VAL));
 }
 
 bool SizeFormula::gives(double number, std::span<const int64_t> sizes) const {
   const double value = (*this)(sizes);
   return value == number ||
-         (!exact && std::isfinite(number) && std::abs(value - number) <= 1e-6 * std::abs(number));
+         (std::isfinite(number) && std::abs(value - number) <= tolerance * std::abs(number));
 }
 
 std::optional<SizeFormula> fit_size_formula(const std::vector<SizeSample>& samples,

@@ -26,7 +26,7 @@ struct SizeFormula {
   /// NaN if it needs a size that is unknown, which is a negative one.
   [[nodiscard]] double operator()(std::span<const int64_t> sizes) const;
 
-  /// Whether it gives `number`: to the last bit if it is `exact`, and otherwise as float32 would.
+  /// Whether it gives `number`, within its `tolerance`.
   [[nodiscard]] bool gives(double number, std::span<const int64_t> sizes) const;
 
   std::vector<Term> terms;
@@ -34,7 +34,9 @@ struct SizeFormula {
   /// Then the weights are integers, and there is no sign or power. The division by `divisor` must
   /// leave no remainder: only a `Factor` rounds, so that the survey can check each rounding.
   bool integral = true;
-  bool exact = true;
+
+  /// Relative. At 0 it must match to the last bit.
+  double tolerance = 0;
   int64_t divisor = 1;
   double sign = 1;
   double power = 1;
@@ -48,8 +50,8 @@ struct SizeSample {
 };
 
 /// The simplest formula found that gives every one of `samples`, in the sizes at the indices `own`,
-/// those of the inputs, and `derived`, those of tensors computed from them. It is as `integral` and
-/// as `exact` as `blank`.
+/// those of the inputs, and `derived`, those of tensors computed from them. It is as `integral` as
+/// `blank`, and has its `tolerance`.
 std::optional<SizeFormula> fit_size_formula(const std::vector<SizeSample>& samples,
                                             const SizeFormula& blank,
                                             const std::vector<size_t>& own,

@@ -101,4 +101,22 @@ TEST_F(ExportedForms, AModuleThatCatchesAnErrorIsAcceptedOnlyWhereNoneIsThrown) 
                "catches the error");
 }
 
+TEST_F(ExportedForms, Float64IsRefusedWhereAFormulaMatchesOnlyAsFloat32) {
+  const Forward single = [](const auto& x) { return x / std::sqrt(static_cast<float>(x.size(0))); };
+  export_torchscript(nothing, single, at::randn({6}), file);
+  EXPECT_EQ(refusal({at::ones({5000})}), "");
+  EXPECT_THAT(refusal({at::ones({7}, at::kDouble)}), HasSubstr("the type of input 0"));
+  export_torchscript(nothing, single, at::randn({6}, at::kDouble), file);
+  EXPECT_THAT(refusal({at::ones({5000}, at::kDouble)}), HasSubstr("dimension 0 of input 0"));
+
+  const Forward full = [](const auto& x) {
+    return x / std::sqrt(x.size(0)) * (7.0 / static_cast<double>(x.size(0) + 1));
+  };
+  const at::Tensor x = at::ones({5000}, at::kDouble);
+  for (const auto type : {at::kFloat, at::kDouble}) {
+    export_torchscript(nothing, full, at::randn({6}, type), file);
+    EXPECT_THAT(call({x}).toTensor(), IsNear(full(x), 1e-15));
+  }
+}
+
 } // namespace

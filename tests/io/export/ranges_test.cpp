@@ -219,4 +219,29 @@ TEST_F(ExportedRange, AStackTakesAnyBatch) {
   EXPECT_EQ(call({at::zeros({2000000, 1})}).toTensor().size(0), 2000000);
 }
 
+TEST_F(ExportedRange, ARealNumberThatIsLaterRoundedMustMatchToTheLastBit) {
+  const auto bins = [](const at::Tensor& x) {
+    return at::arange(x.size(0) + 1) * (7.0F / static_cast<float>(x.size(0)));
+  };
+  checked_most([&](const at::Tensor& x) { return bins(x).to(at::kLong); }, 6, 100);
+  checked_most([&](const at::Tensor& x) { return (bins(x) + 1).floor(); }, 6, 100);
+  checked_most(
+      [&](const at::Tensor& x) {
+        const at::Tensor padded = at::zeros({x.size(0) + 2});
+        padded.slice(0, 1).copy_(bins(x));
+        return padded.floor();
+      },
+      6, 100);
+}
+
+TEST_F(ExportedRange, ARootOrAReciprocalOfASizeMatchesToTheLastBit) {
+  const auto forward = [](const at::Tensor& x) {
+    const auto t = static_cast<double>(x.size(0));
+    const at::Tensor places = at::arange(x.size(0), at::kDouble);
+    return (places * (1 / t) * 10).floor() + (places / std::sqrt(t)).floor() +
+           (places * (1 / std::sqrt(t))).floor();
+  };
+  EXPECT_GT(checked_most(forward, 6, 100), 100'000);
+}
+
 } // namespace
