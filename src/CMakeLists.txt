@@ -40,7 +40,7 @@ liestack_add_folder(train certificate.cpp closed_form_sgd.cpp columns.cpp condit
   saver.cpp schedule.cpp scheduled_optimizer.cpp selection.cpp snapshot.cpp snapshot_version1.cpp
   sparse_rows.cpp stack_loss.cpp start.cpp supervision.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)
-liestack_add_folder(io/export alignment.cpp any_module.cpp axes.cpp confirmation.cpp constants.cpp
+liestack_add_folder(io/export aliasing.cpp alignment.cpp any_module.cpp axes.cpp confirmation.cpp constants.cpp
   forms.cpp guards.cpp meta_kernels.cpp observer.cpp pattern.cpp points.cpp region.cpp rehearsal.cpp
   requests.cpp sample_inputs.cpp script_module.cpp size_formula.cpp stack_source.cpp subject.cpp
   survey.cpp value_audit.cpp value_checks.cpp write_watch.cpp)

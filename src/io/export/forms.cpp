@@ -1,5 +1,6 @@
 #include "io/export/forms.h"
 
+#include "io/export/aliasing.h"
 #include "io/export/points.h"
 
 namespace liestack::detail {
@@ -41,8 +42,18 @@ class FormSearch {
     if (differs(near, subject_.probe(near_))) {
       return true;
     }
+    // The file makes its inputs contiguous, so its tensors have other strides than the module's.
+    if (form.strides != Strides::Contiguous && near.graph && values_follow_strides(*near.graph)) {
+      return true;
+    }
     return subject_.rehearse(far_).graph &&
            differs(subject_.rehearse(far_, form), subject_.rehearse(far_));
+  }
+
+  // Only by a real run, since hollow tensors have no offset.
+  bool minds_offset_of(size_t input) {
+    return differs(subject_.probe(near_, Values::Given, {std::nullopt, Strides::Shifted, input}),
+                   subject_.probe(near_));
   }
 
   // The rehearsal comes first, since it stops before the module converts a tensor of its own. It
@@ -98,6 +109,7 @@ AcceptedForms find_forms(Subject& subject, const Region& region) {
   };
   for (size_t input = 0; input < inputs.size(); ++input) {
     forms.must_be_contiguous.push_back(minds_strides_of(input));
+    forms.must_have_no_offset.push_back(search.minds_offset_of(input));
   }
   if (inputs.size() > 1 && std::ranges::count(forms.must_be_contiguous, true) == 0 &&
       minds_strides_of(std::nullopt)) {

@@ -11,6 +11,9 @@ struct AcceptedForms {
 
   /// For each input, whether the module was seen to mind its strides.
   std::vector<bool> must_be_contiguous;
+
+  /// The same for its `storage_offset`.
+  std::vector<bool> must_have_no_offset;
 };
 
 /// Traces the module in each form, near the example and at the far end of `region`.

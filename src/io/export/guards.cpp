@@ -90,6 +90,11 @@ class GuardWriter {
       require(tensor + ".is_contiguous()", fmt::format("input {}", input), "contiguous",
               "'other strides. The module looks at them: pass its contiguous()'");
     }
+    if (forms.must_have_no_offset[input]) {
+      require(tensor + ".storage_offset() == 0",
+              fmt::format("the storage offset of input {}", input), "0",
+              "'another. The module looks at it: pass its clone()'");
+    }
   }
 
   void require_type(size_t input, std::vector<at::ScalarType> types) {

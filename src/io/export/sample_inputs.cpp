@@ -133,6 +133,11 @@ std::vector<c10::IValue> SampleInputs::make(const Shape& shape, Values values,
     }
     const at::Tensor meta = meta_input(input - 1, tensor.sizes(), form);
     at::Tensor made = example.new_empty_strided(meta.sizes(), meta.strides(), meta.scalar_type());
+    if (form.strides == Strides::Shifted && form.strided_input == input - 1) {
+      constexpr int64_t kOffset = 16; // Aligned for a view as any wider type.
+      made = made.new_empty({kOffset + made.numel()})
+                 .as_strided(meta.sizes(), meta.strides(), kOffset);
+    }
     if (made.numel() > 1 && made.stride(0) == 0) {
       return made.fill_(tensor.flatten()[0]); // All of its entries are one.
     }

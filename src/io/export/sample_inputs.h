@@ -16,8 +16,9 @@ enum class Values : uint8_t { Given, Random, Sparse, Least, Large, Negative };
 constexpr std::array kOtherValues{Values::Random, Values::Sparse, Values::Least, Values::Large,
                                   Values::Negative};
 
-/// How inputs lie in memory: `Spaced` ones are every other entry of a larger tensor.
-enum class Strides : uint8_t { Contiguous, Reversed, ChannelsLast, Spaced, Broadcast };
+/// How inputs lie in memory: `Spaced` ones are every other entry of a larger tensor, and `Shifted`
+/// ones are its contiguous end.
+enum class Strides : uint8_t { Contiguous, Reversed, ChannelsLast, Spaced, Broadcast, Shifted };
 constexpr std::array kOtherStrides{Strides::Reversed, Strides::ChannelsLast, Strides::Spaced,
                                    Strides::Broadcast};
 

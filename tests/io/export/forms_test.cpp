@@ -119,4 +119,38 @@ TEST_F(ExportedForms, Float64IsRefusedWhereAFormulaMatchesOnlyAsFloat32) {
   }
 }
 
+TEST_F(ExportedForms, AModuleThatLooksAtAnOffsetTakesOnlyInputsWithoutOne) {
+  const Forward forward = [](const at::Tensor& x) {
+    const at::Tensor y = x.contiguous();
+    return y.as_strided(y.sizes(), {y.size(1), 1}, y.storage_offset()) + 1;
+  };
+  export_torchscript(nothing, forward, at::randn({3, 6}), file);
+  const at::Tensor data = at::randn({4, 3});
+  EXPECT_THAT(refusal({data.slice(0, 2)}), HasSubstr("the storage offset of input 0 must be 0"));
+  EXPECT_THAT(call({data}).toTensor(), IsBitEqual(data + 1));
+}
+
+TEST_F(ExportedForms, AModuleWhoseValuesFollowStridesTakesOnlyContiguousInputs) {
+  for (const auto& alias :
+       std::vector<Forward>{[](const auto& y) { return y.reshape({-1}); },
+                            [](const auto& y) { return y.flatten().slice(0, 128); },
+                            [](const auto& y) { return y.contiguous(); },
+                            [](const auto& y) { return y.as_strided({y.size(1)}, {1}); }}) {
+    const Forward forward = [&](const at::Tensor& x) {
+      at::Tensor y = x + 1;
+      alias(y).mul_(2);
+      return y;
+    };
+    export_torchscript(nothing, forward, at::randn({3, 6}), file, ExportOptions().pin(0, 0));
+    EXPECT_THAT(refusal({at::ones({6, 3}).t()}), HasSubstr("input 0 must be contiguous"));
+  }
+}
+
+TEST_F(ExportedForms, AWriteToAReshapedTensorWhoseSourceIsDoneWithTakesAnyLayout) {
+  const Forward forward = [](const at::Tensor& x) { return (x + 1).flatten().relu_(); };
+  export_torchscript(nothing, forward, at::randn({3, 6}), file);
+  const at::Tensor x = at::randn({5, 4}).slice(0, 1).t();
+  EXPECT_THAT(call({x}).toTensor(), IsBitEqual(forward(x)));
+}
+
 } // namespace
