@@ -46,7 +46,7 @@ def test_the_defaults_reach_98_percent_in_a_model_that_python_runs(tmp_path):
         "--method rbm-pcd",
         "--method sae",
         "--method plain",
-        "--labels 200 --activation relu",
+        "--labels 400 --activation relu",
     ],
 )
 def test_every_method_learns_and_both_of_its_files_evaluate_alike(data, tmp_path, options):
