@@ -45,6 +45,15 @@ block(SCOPE_FOR VARIABLES)
     set(CMAKE_DISABLE_FIND_PACKAGE_benchmark ON)
   endif()
 
+  # A system's GoogleTest may lack GoogleMock. Debian's then has the sources of both.
+  find_path(gmock_headers gmock/gmock.h HINTS ${GTest_ROOT} ENV GTest_ROOT PATH_SUFFIXES include NO_CACHE)
+  if(NOT gmock_headers)
+    set(CMAKE_DISABLE_FIND_PACKAGE_GTest ON)
+    if(EXISTS /usr/src/googletest/googlemock AND NOT LIESTACK_GTest_ARCHIVE)
+      set(FETCHCONTENT_SOURCE_DIR_GTEST /usr/src/googletest)
+    endif()
+  endif()
+
   liestack_require(GTest https://github.com/google/googletest/archive/refs/tags/v1.18.0.tar.gz
     6e3191c1455468b3fc35a417fb565c1c5071aee1b7e7f85e30cf48a98d37d8b5 1.12 CONFIG)
   liestack_build_fetched()

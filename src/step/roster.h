@@ -20,6 +20,7 @@ struct StepMemory {
   /// After a load, the parameters may be another model's, which had these `tags`.
   void start_over(Tags tags) {
     stepped.clear();
+    workspace.state_bounds.clear();
     saved_tags = std::move(tags);
   }
 
