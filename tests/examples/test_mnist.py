@@ -127,9 +127,10 @@ def test_certify_plots_a_proof_that_the_search_cannot_break(data, tmp_path):
     images, labels = digits(500)
     logits, labels = model(images), labels.long()
     radii = (logits.gather(1, labels[:, None]) - logits) / torch.cdist(head, head)[labels]
-    certified = (radii.scatter(1, labels[:, None], torch.inf).amin(1) >= 1.58).double().mean()
+    radii = radii.scatter(1, labels[:, None], torch.inf).amin(1)
     reported = metrics(tmp_path / "<a & b>")["test_certified_accuracy"]
-    assert 0.05 < reported == pytest.approx(certified.item(), abs=0.005)
+    # Rounding is allowed 7 n u |x| in the first layer, which is under 0.01 for any image.
+    assert 25 < (radii >= 1.59).sum() <= round(500 * reported) <= (radii >= 1.58).sum()
     proven, searched = map(float, re.findall(r"b>, \w+:.* (\S+)% at 1.58", output))
     assert 100 * reported == pytest.approx(proven) and proven <= searched < 90
 
