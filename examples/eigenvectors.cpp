@@ -18,7 +18,8 @@ int main() {
   const torch::Tensor x = torch::randn({kSize, kWanted}, torch::kDouble).requires_grad_();
   liestack::make_orthonormal(x);
   liestack::StiefelSGD optimizer({x}, torch::optim::SGDOptions(0.3).momentum(0.9));
-  for (int step = 0; step < 600; ++step) {
+  // The closer two eigenvalues lie, the more steps it takes to tell their vectors apart.
+  for (int step = 0; step < 4000; ++step) {
     optimizer.zero_grad();
     (-(x * a.mm(x) * order).sum()).backward();
     optimizer.step();
