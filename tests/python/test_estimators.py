@@ -61,16 +61,25 @@ def test_the_rbm_has_bernoulli_rbms_arguments_and_its_attributes_mean_the_same(m
 
 
 def test_the_rbm_learns_as_well_as_bernoulli_rbm_by_fit_and_by_partial_fit(machine, digits):
-    theirs = BernoulliRBM(12, random_state=SEED).fit(digits)
     judge = pickle.loads(pickle.dumps(machine))
-    for name in ["components_", "intercept_hidden_", "intercept_visible_"]:
-        setattr(judge, name, getattr(theirs, name))
-    stepwise = RBM(12, random_state=SEED)
-    for batch in np.split(np.tile(digits, (10, 1)), 600):
-        stepwise.partial_fit(batch)
-    bar = judge.log_likelihood(digits, exact=True).mean() - 1
-    assert machine.log_likelihood(digits, exact=True).mean() > bar
-    assert stepwise.log_likelihood(digits, exact=True).mean() > bar
+
+    def likelihood(rbm):
+        for name in ["components_", "intercept_hidden_", "intercept_visible_"]:
+            setattr(judge, name, getattr(rbm, name))
+        return judge.log_likelihood(digits, exact=True).mean()
+
+    def likelihood_by_partial_fit(rbm):
+        # At a constant rate it swings by a nat or two from step to step, so many are averaged.
+        late = []
+        for step, batch in enumerate(np.split(np.tile(digits, (10, 1)), 600), 1):
+            rbm.partial_fit(batch)
+            if step > 400 and step % 20 == 0:
+                late.append(likelihood(rbm))
+        return np.mean(late)
+
+    bar = likelihood_by_partial_fit(BernoulliRBM(12, random_state=SEED)) - 1
+    assert likelihood(machine) > bar
+    assert likelihood_by_partial_fit(RBM(12, random_state=SEED)) > bar
     np.testing.assert_allclose(
         machine.log_likelihood(digits, steps=1000),
         machine.log_likelihood(digits, exact=True),
