@@ -5,7 +5,7 @@
 #include <torch/torch.h>
 
 namespace torch {
-constexpr auto seed_for_this_round = test::seed_torch;
+inline constexpr auto seed_for_this_round = test::seed_torch;
 } // namespace torch
 
 #define manual_seed seed_for_this_round
