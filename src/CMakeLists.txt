@@ -24,21 +24,26 @@ liestack_add_folder(backend backend.cpp exact_scope.cpp measurement.cpp products
   tensor/tensor_backend.cpp)
 liestack_add_folder(backend/cpu columns.cpp cpu_backend.cpp dense_backend.cpp dense_product.cpp gemm.cpp
   interleaved_backend.cpp processor.cpp scratch.cpp transpose.cpp)
-liestack_add_folder(stiefel constraint.cpp drift.cpp drift_watch.cpp geodesic.cpp geometry.cpp lengths.cpp
-  long_geodesic.cpp low_rank.cpp matrices.cpp polar.cpp series.cpp square_geodesic.cpp tag.cpp
-  tag_storage.cpp tagged_weights.cpp tagging.cpp tall_geodesic.cpp)
+liestack_add_folder(stiefel drift.cpp geometry.cpp lengths.cpp matrices.cpp polar.cpp
+  retraction/geodesic.cpp retraction/long_geodesic.cpp retraction/low_rank.cpp retraction/series.cpp
+  retraction/square_geodesic.cpp retraction/tall_geodesic.cpp tag/constraint.cpp tag/drift_watch.cpp
+  tag/tag.cpp tag/tag_storage.cpp tag/tagged_weights.cpp tag/tagging.cpp)
 liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp headroom.cpp lost_tags.cpp
   refusals.cpp rmsprop_rule.cpp roster.cpp rule.cpp sgd_rule.cpp step.cpp)
 liestack_add_folder(step/lbfgs factor.cpp lbfgs.cpp line_search.cpp manifold.cpp pairs.cpp)
 liestack_add_folder(optim lbfgs.cpp stiefel_optimizer.cpp)
-liestack_add_folder(nn activation.cpp checks.cpp closed_form.cpp dense.cpp initialize.cpp layer_weights.cpp
-  lie_autoencoder.cpp max_min.cpp noise.cpp rbm.cpp rbm_kernels.cpp rbm_likelihood.cpp rbm_rules.cpp
-  rbm_units.cpp scalings.cpp sparse_autoencoder.cpp stack.cpp tag_module.cpp)
-liestack_add_folder(train certificate.cpp closed_form_sgd.cpp columns.cpp conditioning.cpp
-  distributed.cpp enclosure.cpp evaluate.cpp fine_tune.cpp first_layer.cpp fit.cpp full_batch.cpp jitter.cpp
-  margin.cpp new_stack.cpp pilot.cpp pretrain.cpp radius.cpp rows.cpp run.cpp run_description.cpp
-  saver.cpp schedule.cpp scheduled_optimizer.cpp selection.cpp snapshot.cpp snapshot_version1.cpp
-  sparse_rows.cpp stack_loss.cpp start.cpp supervision.cpp)
+liestack_add_folder(nn activation.cpp centring.cpp checks.cpp closed_form.cpp dense.cpp
+  lie_autoencoder.cpp linear_stack.cpp new_stack.cpp ridge.cpp robust_pca.cpp scaling.cpp
+  sparse_autoencoder.cpp stack.cpp trainable.cpp lipschitz/certifier.cpp lipschitz/enclosure.cpp
+  lipschitz/margin.cpp lipschitz/max_min.cpp lipschitz/radius.cpp random/initialize.cpp random/noise.cpp
+  rbm/closed_form_sgd.cpp rbm/gradients.cpp rbm/kernels.cpp rbm/likelihood.cpp rbm/rbm.cpp rbm/units.cpp
+  sparse/sparse_product.cpp sparse/sparse_rows.cpp tagging/layer_weights.cpp tagging/tag_module.cpp)
+liestack_add_folder(train fine_tune.cpp pretrain.cpp data/columns.cpp data/copies.cpp data/rows.cpp
+  data/selection.cpp inference/certificate.cpp inference/components.cpp inference/evaluate.cpp
+  loop/distributed.cpp loop/loop.cpp loop/run.cpp loop/scheduled_optimizer.cpp loop/steps.cpp
+  loss/problem.cpp loss/supervision.cpp plan/fine_tuning.cpp plan/pilot.cpp plan/plan.cpp plan/rates.cpp
+  plan/schedule.cpp resume/old_snapshots.cpp resume/run_description.cpp resume/saver.cpp resume/sketch.cpp
+  resume/snapshot.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)
 liestack_add_folder(io/export aliasing.cpp alignment.cpp any_module.cpp axes.cpp confirmation.cpp constants.cpp
   forms.cpp guards.cpp meta_kernels.cpp observer.cpp pattern.cpp points.cpp region.cpp rehearsal.cpp

@@ -2,23 +2,25 @@ find_package(Python3 COMPONENTS Interpreter)
 
 # Groups, so that several cores compile them.
 set(optimizer_tests
-  backend/backends_test.cpp stiefel/geometry_test.cpp stiefel/low_rank_test.cpp
-  stiefel/series_test.cpp stiefel/tag_test.cpp step/step_test.cpp optim/any_loop_test.cpp
+  backend/backends_test.cpp stiefel/geometry_test.cpp stiefel/retraction/low_rank_test.cpp
+  stiefel/retraction/series_test.cpp stiefel/tag/tag_test.cpp step/step_test.cpp optim/any_loop_test.cpp
   optim/any_weight_test.cpp optim/drift_test.cpp optim/lbfgs_test.cpp optim/lengths_test.cpp
-  optim/lost_tags_test.cpp optim/mistakes_test.cpp optim/overflow_test.cpp
-  optim/serialize_test.cpp optim/update_rules_test.cpp)
+  optim/lost_tags_test.cpp optim/mistakes_test.cpp optim/overflow_test.cpp optim/serialize_test.cpp
+  optim/update_rules_test.cpp)
 set(model_tests
-  nn/autoencoders_test.cpp nn/noise_test.cpp nn/rbm_categorical_test.cpp nn/rbm_likelihood_test.cpp
-  nn/rbm_test.cpp nn/rbm_theorems_test.cpp nn/stack_test.cpp nn/tag_module_test.cpp
-  train/certificate_test.cpp train/defaults_test.cpp train/enclosure_test.cpp train/fine_tune_test.cpp
-  train/full_batch_test.cpp train/pretrain_test.cpp train/rows_test.cpp examples/idx_test.cpp examples/shifts_test.cpp)
+  nn/autoencoders_test.cpp nn/random/noise_test.cpp nn/rbm/categorical_test.cpp
+  nn/rbm/likelihood_test.cpp nn/rbm/rbm_test.cpp nn/rbm/theorems_test.cpp nn/stack_test.cpp
+  nn/tagging/tag_module_test.cpp train/inference/certificate_test.cpp train/plan/defaults_test.cpp
+  nn/lipschitz/enclosure_test.cpp train/fine_tune_test.cpp train/loop/full_batch_test.cpp
+  train/pretrain_test.cpp train/data/rows_test.cpp examples/idx_test.cpp examples/shifts_test.cpp)
 if(TARGET liestack_gloo)
-  list(APPEND model_tests train/distributed_test.cpp)
+  list(APPEND model_tests train/loop/distributed_test.cpp)
 endif()
 set(file_tests
-  io/checkpoint_test.cpp io/damage_test.cpp io/resume_test.cpp io/version1_test.cpp io/version2_test.cpp
-  io/export/forms_test.cpp io/export/models.cpp io/export/ranges_test.cpp
-  io/export/shapes_test.cpp io/export/torchscript_test.cpp io/export/values_test.cpp)
+  io/checkpoint_test.cpp io/damage_test.cpp train/resume/resume_test.cpp train/plan/plan_test.cpp
+  train/data/columns_test.cpp io/version1_test.cpp io/version2_test.cpp io/export/forms_test.cpp
+  io/export/models.cpp io/export/ranges_test.cpp io/export/shapes_test.cpp
+  io/export/torchscript_test.cpp io/export/values_test.cpp)
 set_source_files_properties(${optimizer_tests} PROPERTIES UNITY_GROUP optimizers)
 set_source_files_properties(${model_tests} PROPERTIES UNITY_GROUP models)
 set_source_files_properties(${file_tests} PROPERTIES UNITY_GROUP files)

@@ -1,6 +1,6 @@
-#include "arguments.h"
-#include "commands.h"
-#include "interrupt.h"
+#include "cli/arguments.h"
+#include "cli/interrupt.h"
+#include "commands/commands.h"
 
 #include <c10/util/Exception.h>
 

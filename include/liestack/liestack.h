@@ -4,6 +4,7 @@
 #include <liestack/io/checkpoint.h>
 #include <liestack/io/torchscript.h>
 #include <liestack/nn/activation.h>
+#include <liestack/nn/columns.h>
 #include <liestack/nn/dense.h>
 #include <liestack/nn/lie_autoencoder.h>
 #include <liestack/nn/noise.h>
@@ -11,9 +12,9 @@
 #include <liestack/nn/rbm.h>
 #include <liestack/nn/rbm_likelihood.h>
 #include <liestack/nn/rbm_rule.h>
-#include <liestack/nn/scaling.h>
 #include <liestack/nn/sparse_autoencoder.h>
 #include <liestack/nn/stack.h>
+#include <liestack/nn/trainable.h>
 #include <liestack/optim/adagrad.h>
 #include <liestack/optim/adam.h>
 #include <liestack/optim/lbfgs.h>
@@ -25,9 +26,11 @@
 #include <liestack/stiefel/tag.h>
 #include <liestack/support/errors.h>
 #include <liestack/train/certificate.h>
+#include <liestack/train/components.h>
 #include <liestack/train/distributed.h>
 #include <liestack/train/evaluate.h>
 #include <liestack/train/fine_tune.h>
 #include <liestack/train/options.h>
+#include <liestack/train/plan.h>
 #include <liestack/train/pretrain.h>
 #include <liestack/train/run_description.h>

@@ -12,8 +12,8 @@ namespace liestack::detail {
 namespace {
 
 // Version 1 differs in a checksum of its own, which the zip's CRCs make needless, and in the
-// entries of a snapshot (train/snapshot_version1.h).
-constexpr int64_t kFormatVersion = 2;
+// entries of a snapshot (train/resume/old_snapshots.h).
+constexpr int64_t kFormatVersion = 3;
 
 template <typename Map> c10::impl::GenericDict dictionary_of(const Map& map) {
   c10::impl::GenericDict dictionary(c10::StringType::get(), c10::AnyType::get());

@@ -4,9 +4,9 @@
 #include "io/zip.h"
 #include "liestack/nn/lie_autoencoder.h"
 #include "liestack/nn/rbm.h"
-#include "nn/rbm_units.h"
-#include "nn/scalings.h"
-#include "stiefel/tag_storage.h"
+#include "nn/rbm/units.h"
+#include "nn/scaling.h"
+#include "stiefel/tag/tag_storage.h"
 #include "support/fail.h"
 
 #include <fmt/format.h>
@@ -20,11 +20,13 @@ namespace {
 constexpr std::array<std::string_view, 4> kStackKindNames{"encoder", "classifier", "autoencoder",
                                                           "regressor"};
 
+constexpr const char* kUntrained = "untrained";
+
 std::string tag_key(const std::string& tensor_name) {
   return tensor_name + ".orthonormal";
 }
 
-// Adds the options of our layers in `module` without which their tensors mean something else.
+// Adds the options of one of our layers without which its tensors mean something else.
 void add_meaning(const torch::nn::Module& module, const std::string& prefix,
                  detail::NamedText& text) {
   if (const auto* dense = module.as<Dense>()) {
@@ -40,14 +42,35 @@ void add_meaning(const torch::nn::Module& module, const std::string& prefix,
     text[prefix + "categories"] = std::to_string(rbm->options.categories());
     text[prefix + "hidden_mean"] = detail::name_of_mean(rbm->options.hidden_units());
   }
+}
+
+// Calls `visit` with `module` and each one within it, and the prefix of its tensors' names.
+template <typename Module, typename Visit>
+void for_each_module(Module& module, const std::string& prefix, const Visit& visit) {
+  visit(module, prefix);
   for (const auto& child : module.named_children()) {
-    add_meaning(*child.value(), prefix + child.key() + ".", text);
+    for_each_module<Module>(*child.value(), prefix + child.key() + ".", visit);
   }
+}
+
+// A file without the flags leaves it to the tensors to show that a layer was trained.
+void read_flags(torch::nn::Module& module, const detail::NamedText& text) {
+  for_each_module(module, "", [&](torch::nn::Module& each, const std::string& prefix) {
+    if (auto* layer = dynamic_cast<Trainable*>(&each)) {
+      const auto found = text.find(prefix + kUntrained);
+      layer->untrained = found == text.end() || found->second == "true";
+    }
+  });
 }
 
 detail::Archive archive_of(std::string content, const torch::nn::Module& module) {
   detail::Archive archive{std::move(content), {}, detail::tensors_of(module)};
-  add_meaning(module, "", archive.text);
+  for_each_module(module, "", [&](const torch::nn::Module& each, const std::string& prefix) {
+    add_meaning(each, prefix, archive.text);
+    if (const auto* layer = dynamic_cast<const Trainable*>(&each)) {
+      archive.text[prefix + kUntrained] = layer->untrained ? "true" : "false";
+    }
+  });
   for (const auto& [name, tensor] : archive.tensors) {
     if (const detail::Constraint constraint = detail::constraint_of(tensor)) {
       archive.text[tag_key(name)] = text_of(constraint);
@@ -113,6 +136,7 @@ Stack stack_of(const detail::Archive& archive) {
     detail::set_constraint(tensor, saved_tag(archive, name));
     detail::offer_label(tensor, name);
   }
+  read_flags(*stack, archive.text);
   return stack;
 }
 
@@ -143,7 +167,8 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
   const detail::NamedTensors& targets = model.tensors;
   for (const auto& [name, saved] : archive.text) {
     const auto ours = model.text.find(name);
-    TORCH_CHECK(ours == model.text.end() || ours->second == saved || name.ends_with(tag_key("")),
+    TORCH_CHECK(ours == model.text.end() || ours->second == saved || name.ends_with(tag_key("")) ||
+                    name.ends_with(kUntrained),
                 path, " has ", name, " ", saved, ", but the model has ", ours->second,
                 ": build the model with the options that it was saved with");
   }
@@ -154,6 +179,7 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
   const detail::NamedTensors saved = detail::with_scalings(archive.tensors, targets);
   detail::check_fit(targets, saved, path.string());
   detail::restore(targets, saved);
+  read_flags(module, archive.text);
   for (const auto& [name, target] : targets) {
     if (tags[name]) {
       detail::set_constraint(target, tags[name]);

@@ -1,6 +1,6 @@
 #include "liestack/nn/activation.h"
 
-#include "nn/max_min.h"
+#include "nn/lipschitz/max_min.h"
 #include "support/float_types.h"
 
 #include <array>

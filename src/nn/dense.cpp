@@ -4,6 +4,7 @@
 #include "liestack/stiefel/tag.h"
 #include "nn/checks.h"
 #include "nn/dense_math.h"
+#include "nn/random/initialize.h"
 
 namespace liestack {
 namespace {
@@ -53,6 +54,7 @@ DenseImpl::DenseImpl(const DenseOptions& options)
       centre(options.centre()), gain(options.gain()), input_scaling(options.input_scaling()),
       output_scaling(options.output_scaling()), activation(options.activation()),
       input_activation(options.input_activation()), categories(options.categories()) {
+  untrained = options.untrained();
   TORCH_CHECK(weight.dim() == 2 && weight.numel() > 0 && weight.is_floating_point(),
               "weight must be a floating-point matrix, got shape ", weight.sizes());
   TORCH_CHECK(categories == 0 || (categories > 1 && weight.size(1) % categories == 0),
@@ -120,7 +122,12 @@ DenseOptions DenseImpl::describe() const {
       .input_activation(input_activation)
       .input_scaling(input_scaling)
       .output_scaling(output_scaling)
-      .categories(categories);
+      .categories(categories)
+      .untrained(untrained);
+}
+
+bool DenseImpl::was_changed_by_hand() const {
+  return detail::is_set(bias) || (centre.defined() && detail::is_set(centre));
 }
 
 } // namespace liestack

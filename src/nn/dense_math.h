@@ -1,6 +1,9 @@
 #pragma once
 
 #include "liestack/nn/dense.h"
+#include "nn/scaling.h"
+
+#include <span>
 
 namespace liestack::detail {
 
@@ -30,6 +33,18 @@ inline at::Tensor output_of(const DenseImpl& layer, const at::Tensor& preactivat
 
 inline at::Tensor training_forward(const DenseImpl& layer, const at::Tensor& input) {
   return output_of(layer, training_preactivation(layer, features_of(layer, input)));
+}
+
+/// Takes `x` through `layers` as training does, and returns the last pre-activation. On the way,
+/// `visit(layer, features)` returns what each layer gets in place of its features. It may also
+/// change that layer.
+template <typename Visit>
+at::Tensor walk(std::span<const Dense> layers, at::Tensor x, const Visit& visit) {
+  for (const Dense& layer : layers) {
+    x = training_preactivation(*layer, visit(layer, features_of(*layer, x)));
+    x = &layer == &layers.back() ? x : output_of(*layer, x);
+  }
+  return x;
 }
 
 } // namespace liestack::detail

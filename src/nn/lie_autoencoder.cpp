@@ -4,8 +4,8 @@
 #include "backend/products.h"
 #include "nn/checks.h"
 #include "nn/closed_form.h"
-#include "nn/initialize.h"
-#include "nn/scalings.h"
+#include "nn/random/initialize.h"
+#include "nn/scaling.h"
 #include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
@@ -39,10 +39,11 @@ void LieAutoencoderImpl::reset() {
   // gains.
   const bool starts_as_identity = options.hidden() == options.inputs() && keeps_distances(options);
   // Drawn in either case, so that the choice leaves later layers' starts alone.
-  const torch::Tensor drawn = detail::normal_start(options.hidden(), options.inputs());
-  weight = register_parameter("weight", starts_as_identity ? torch::eye(options.inputs())
-                                                           : nearest_orthonormal(drawn));
-  make_orthonormal(weight);
+  weight =
+      register_parameter("weight", detail::random_orthonormal(options.hidden(), options.inputs()));
+  if (starts_as_identity) {
+    weight.detach().copy_(torch::eye(options.inputs()));
+  }
   centre = register_buffer("centre", torch::zeros({options.inputs()}));
   gain = register_buffer("gain", torch::ones({options.hidden()}));
   input_scaling = register_buffer("input_scaling", detail::identity_scaling(options.inputs()));
@@ -50,7 +51,7 @@ void LieAutoencoderImpl::reset() {
 
 torch::Tensor LieAutoencoderImpl::centred(const torch::Tensor& input) const {
   detail::check_input(name(), input, options.inputs(), weight);
-  return to_scaled(input, input_scaling) - centre;
+  return detail::to_scaled(input, input_scaling) - centre;
 }
 
 torch::Tensor LieAutoencoderImpl::project(const torch::Tensor& input) const {
@@ -67,7 +68,7 @@ void LieAutoencoderImpl::pretty_print(std::ostream& stream) const {
 }
 
 torch::Tensor LieAutoencoderImpl::forward(const torch::Tensor& input) const {
-  return to_raw(project(input).matmul(weight) + centre, input_scaling);
+  return detail::to_raw(project(input).matmul(weight) + centre, input_scaling);
 }
 
 torch::Tensor LieAutoencoderImpl::encode(const torch::Tensor& input) const {
@@ -76,8 +77,8 @@ torch::Tensor LieAutoencoderImpl::encode(const torch::Tensor& input) const {
 
 torch::Tensor LieAutoencoderImpl::decode(const torch::Tensor& code) const {
   detail::check_input(name(), code, options.hidden(), weight);
-  return to_raw((deactivate(options.activation(), code) / gain).matmul(weight) + centre,
-                input_scaling);
+  return detail::to_raw((deactivate(options.activation(), code) / gain).matmul(weight) + centre,
+                        input_scaling);
 }
 
 std::optional<ResidualGradient> LieAutoencoderImpl::residual_gradient(
@@ -118,16 +119,20 @@ torch::Tensor LieAutoencoderImpl::objective(const torch::Tensor& batch, const No
       .as_loss(); // eq. 12
 }
 
-PieceFunction LieAutoencoderImpl::true_objective(const SumOverPieces& /*sum*/) const {
+detail::PieceFunction LieAutoencoderImpl::true_objective(
+    const detail::SumOverPieces& /*sum*/) const {
   return [this](const torch::Tensor& rows, const torch::Tensor& shares) {
     const auto [loss, codes, directions] = residuals(rows, shares);
     return detail::ClosedForm{loss, weight, {{1, codes, directions}}}.as_loss();
   };
 }
 
+bool LieAutoencoderImpl::was_changed_by_hand() const {
+  return detail::is_set(centre) || detail::is_set(gain - 1);
+}
+
 bool LieAutoencoderImpl::awaits_scaling() const {
-  return is_scaled(options) && detail::is_identity(input_scaling) && !detail::is_set(centre) &&
-         !detail::is_set(gain - 1);
+  return is_scaled(options) && is_untrained() && detail::is_identity(input_scaling);
 }
 
 void LieAutoencoderImpl::fit_scaling(const Columns& columns) {
@@ -140,7 +145,7 @@ void LieAutoencoderImpl::prepare(const torch::Tensor& inputs) {
   detail::check_batch(name(), inputs, options.inputs(), weight);
   detail::check_range(name(), inputs, -HUGE_VAL, HUGE_VAL);
   if (options.centred()) {
-    centre.copy_(to_scaled(inputs.detach(), input_scaling).mean(0));
+    centre.copy_(detail::to_scaled(inputs.detach(), input_scaling).mean(0));
   }
 }
 
@@ -148,7 +153,7 @@ void LieAutoencoderImpl::calibrate(const torch::Tensor& inputs) {
   detail::check_batch(name(), inputs, options.inputs(), weight);
   if (options.gain()) {
     const torch::NoGradGuard no_grad;
-    const torch::Tensor x = to_scaled(inputs, input_scaling);
+    const torch::Tensor x = detail::to_scaled(inputs, input_scaling);
     const torch::Tensor spread = detail::matrix_product(x, weight.t()).std(0, /*unbiased=*/false);
     // A unit that the data hardly moves must not magnify what other data puts there, and none may
     // magnify rounding.
@@ -161,18 +166,13 @@ void LieAutoencoderImpl::calibrate(const torch::Tensor& inputs) {
 
 Schedule LieAutoencoderImpl::schedule(const torch::Tensor& inputs) const {
   // The gradient grows with the length of the inputs, so the rate shrinks with it.
-  const torch::Tensor x = to_scaled(inputs, input_scaling);
+  const torch::Tensor x = detail::to_scaled(inputs, input_scaling);
   const torch::Tensor squares = x.var(0, /*unbiased=*/false) + (x.mean(0) - centre).square();
   const double length = std::sqrt(squares.sum().item<double>());
-  // On little data, L-BFGS is as quick as a few hundred steps of SGD, and ends at the minimum.
-  constexpr int64_t kLittleWork = 2'000'000;
   const bool learns = options.hidden() < options.inputs();
-  const bool is_little =
-      learns && inputs.size(0) * weight.numel() <= kLittleWork && inputs.size(0) <= 10'000;
-  return {.optimizer = is_little ? OptimizerKind::LBFGS : OptimizerKind::SGD,
-          .lr = length > 0 ? 2 / length : 0,
+  return {.lr = length > 0 ? 2 / length : 0,
           .batch_size = 256,
-          .epochs = 3,
+          .epochs = learns ? 3 : 1,
           .least_steps = learns ? 400 : 0};
 }
 
@@ -181,13 +181,15 @@ Dense LieAutoencoderImpl::encoder() const {
                    .centre(options.centred() ? centre : torch::Tensor())
                    .gain(options.gain() ? gain : torch::Tensor())
                    .activation(options.activation())
-                   .input_scaling(detail::to_hand_on(input_scaling, awaits_scaling())));
+                   .input_scaling(detail::to_hand_on(input_scaling, awaits_scaling()))
+                   .untrained(is_untrained()));
 }
 
 Dense LieAutoencoderImpl::decoder() const {
   return Dense(DenseOptions(weight.t() / gain, centre)
                    .input_activation(options.activation())
-                   .output_scaling(detail::to_hand_on(input_scaling, awaits_scaling())));
+                   .output_scaling(detail::to_hand_on(input_scaling, awaits_scaling()))
+                   .untrained(is_untrained()));
 }
 
 } // namespace liestack

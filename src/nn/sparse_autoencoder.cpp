@@ -2,8 +2,8 @@
 
 #include "nn/checks.h"
 #include "nn/dense_math.h"
-#include "nn/initialize.h"
-#include "nn/scalings.h"
+#include "nn/random/initialize.h"
+#include "nn/scaling.h"
 
 #include <torch/csrc/autograd/autograd.h>
 
@@ -56,11 +56,11 @@ torch::Tensor SparseAutoencoderImpl::forward(const torch::Tensor& input) const {
 
 torch::Tensor SparseAutoencoderImpl::encode(const torch::Tensor& input) const {
   detail::check_input(name(), input, options.inputs(), hidden_layer->weight);
-  return hidden_layer->forward(to_scaled(input, input_scaling));
+  return hidden_layer->forward(detail::to_scaled(input, input_scaling));
 }
 
 torch::Tensor SparseAutoencoderImpl::decode(const torch::Tensor& code) const {
-  return to_raw(output_layer->forward(code), input_scaling);
+  return detail::to_raw(output_layer->forward(code), input_scaling);
 }
 
 torch::Tensor SparseAutoencoderImpl::scaled_rows(const torch::Tensor& batch) const {
@@ -77,7 +77,8 @@ torch::Tensor SparseAutoencoderImpl::objective(const torch::Tensor& batch, const
   return options.penalty() == 0 ? error : error + sparsity_penalty(options, code.mean(0));
 }
 
-PieceFunction SparseAutoencoderImpl::true_objective(const SumOverPieces& sum) const {
+detail::PieceFunction SparseAutoencoderImpl::true_objective(
+    const detail::SumOverPieces& sum) const {
   const auto code_of = [this](const torch::Tensor& x) {
     return detail::training_forward(*hidden_layer, x);
   };
@@ -101,9 +102,12 @@ PieceFunction SparseAutoencoderImpl::true_objective(const SumOverPieces& sum) co
   };
 }
 
+bool SparseAutoencoderImpl::was_changed_by_hand() const {
+  return detail::is_set(output_layer->bias);
+}
+
 bool SparseAutoencoderImpl::awaits_scaling() const {
-  return options.scaled() && detail::is_identity(input_scaling) &&
-         !detail::is_set(output_layer->bias);
+  return options.scaled() && is_untrained() && detail::is_identity(input_scaling);
 }
 
 void SparseAutoencoderImpl::fit_scaling(const Columns& columns) {
@@ -115,7 +119,7 @@ void SparseAutoencoderImpl::fit_scaling(const Columns& columns) {
 
 void SparseAutoencoderImpl::prepare(const torch::Tensor& inputs) {
   const torch::Tensor x = scaled_rows(inputs.detach());
-  if (!detail::is_set(output_layer->bias)) {
+  if (is_untrained()) {
     output_layer->bias.detach().copy_(detail::log_odds_of_mean(x));
   }
 }
@@ -129,13 +133,15 @@ Schedule SparseAutoencoderImpl::schedule(const torch::Tensor& /*inputs*/) const 
 }
 
 Dense SparseAutoencoderImpl::encoder() const {
-  return Dense(
-      hidden_layer->describe().input_scaling(detail::to_hand_on(input_scaling, awaits_scaling())));
+  return Dense(hidden_layer->describe()
+                   .input_scaling(detail::to_hand_on(input_scaling, awaits_scaling()))
+                   .untrained(is_untrained()));
 }
 
 Dense SparseAutoencoderImpl::decoder() const {
-  return Dense(
-      output_layer->describe().output_scaling(detail::to_hand_on(input_scaling, awaits_scaling())));
+  return Dense(output_layer->describe()
+                   .output_scaling(detail::to_hand_on(input_scaling, awaits_scaling()))
+                   .untrained(is_untrained()));
 }
 
 } // namespace liestack

@@ -1,7 +1,7 @@
 #include "liestack/nn/stack.h"
 
-#include "nn/initialize.h"
-#include "nn/scalings.h"
+#include "nn/random/initialize.h"
+#include "nn/scaling.h"
 
 #include <algorithm>
 #include <span>
@@ -36,8 +36,9 @@ std::vector<Dense> encoders_of(const std::vector<AnyLayer>& layers) {
 Stack with_head(std::vector<Dense> layers, DenseOptions head, StackKind kind) {
   const torch::Tensor below = layers.back()->weight;
   const torch::Tensor weight = head.weight();
-  layers.emplace_back(
-      head.centre(torch::zeros({weight.size(1)})).gain(torch::ones({weight.size(0)})));
+  layers.emplace_back(head.centre(torch::zeros({weight.size(1)}))
+                          .gain(torch::ones({weight.size(0)}))
+                          .untrained(true));
   layers.back()->to(below.device(), below.scalar_type());
   return Stack(StackOptions(layers, kind));
 }

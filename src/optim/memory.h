@@ -3,7 +3,7 @@
 #include "liestack/optim/stiefel_optimizer.h"
 #include "optim/adapters.h"
 #include "step/roster.h"
-#include "stiefel/tag_storage.h"
+#include "stiefel/tag/tag_storage.h"
 
 namespace liestack::detail {
 

@@ -1,7 +1,7 @@
 #include "step/bucket.h"
 
 #include "step/gather.h"
-#include "stiefel/drift_watch.h"
+#include "stiefel/tag/drift_watch.h"
 #include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
@@ -126,7 +126,7 @@ void Bucket::close() {
   for (Weight* weight : weights_) {
     ++weight->age;
     torch::autograd::impl::bump_version(weight->value);
-    vouch_for(weight->value);
+    record_as_on_manifold(weight->value);
   }
   put_aside();
 }

@@ -4,8 +4,8 @@
 #include "backend/measurement.h"
 #include "step/refusals.h"
 #include "stiefel/drift.h"
-#include "stiefel/tag_storage.h"
-#include "stiefel/tagged_weights.h"
+#include "stiefel/tag/tag_storage.h"
+#include "stiefel/tag/tagged_weights.h"
 #include "support/float_types.h"
 
 #include <set>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stiefel/constraint.h"
+#include "stiefel/tag/constraint.h"
 
 #include <vector>
 

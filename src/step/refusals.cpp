@@ -2,7 +2,7 @@
 
 #include "step/headroom.h"
 #include "stiefel/drift.h"
-#include "stiefel/tag_storage.h"
+#include "stiefel/tag/tag_storage.h"
 #include "support/fail.h"
 #include "support/float_types.h"
 

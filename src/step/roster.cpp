@@ -1,7 +1,7 @@
 #include "step/roster.h"
 
 #include "step/refusals.h"
-#include "stiefel/tag_storage.h"
+#include "stiefel/tag/tag_storage.h"
 
 #include <cmath>
 
@@ -26,7 +26,7 @@ Weight* Roster::add(const at::Tensor& parameter, const Rule& rule, size_t group,
   }
   if (!weight.constraint) {
     void* key = parameter.unsafeGetTensorImpl();
-    if (memory_.doubts_tags && memory_.stepped.count(key) == 0) {
+    if (memory_.checks_for_lost_tags && memory_.stepped.count(key) == 0) {
       const auto saved = memory_.saved_tags.find(key);
       newcomers_.push_back({parameter, group, index,
                             saved == memory_.saved_tags.end() ? Constraint() : saved->second});

@@ -32,7 +32,7 @@ struct StepMemory {
   bool has_stepped = false;
 
   /// Whether to look for tags that were lost. Our own training knows where its tags are.
-  bool doubts_tags = true;
+  bool checks_for_lost_tags = true;
 };
 
 /// `parameter` with the constraint of its tag. It throws if its shape no longer fits that.
@@ -49,7 +49,7 @@ class Roster {
 
   /// Whether `kNoTagsWarning` is due, which it is at most once.
   [[nodiscard]] bool lacks_tags() const {
-    return !has_tags_ && !memory_.has_stepped && memory_.doubts_tags;
+    return !has_tags_ && !memory_.has_stepped && memory_.checks_for_lost_tags;
   }
 
   /// Checks all, calls `step_untagged`, and then moves the tagged weights. Until that call, nothing

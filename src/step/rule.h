@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stiefel/geodesic.h"
+#include "stiefel/retraction/geodesic.h"
 
 #include <algorithm>
 #include <limits>

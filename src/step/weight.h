@@ -1,7 +1,7 @@
 #pragma once
 
 #include "step/rule.h"
-#include "stiefel/constraint.h"
+#include "stiefel/tag/constraint.h"
 
 #include <c10/util/SmallVector.h>
 

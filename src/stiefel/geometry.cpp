@@ -2,8 +2,8 @@
 
 #include "backend/exact_scope.h"
 #include "stiefel/drift.h"
-#include "stiefel/geodesic.h"
 #include "stiefel/polar.h"
+#include "stiefel/retraction/geodesic.h"
 
 #include <ATen/OpMathType.h>
 

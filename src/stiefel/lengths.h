@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stiefel/geodesic.h"
+#include "stiefel/retraction/geodesic.h"
 
 /// Orthogonal columns with lengths of their own: W = X·diag(ℓ). The metric is the Euclidean one of
 /// W, so that a rate means what it means on a free weight. docs/mathematics.md has the formulas.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stiefel/constraint.h"
+#include "stiefel/tag/constraint.h"
 
 /// A weight as a batch of tall matrices, whose columns are the vectors that are kept orthogonal.
 namespace liestack::detail {

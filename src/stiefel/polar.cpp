@@ -1,7 +1,7 @@
 #include "stiefel/polar.h"
 
-#include "stiefel/geodesic.h"
 #include "stiefel/matrices.h"
+#include "stiefel/retraction/geodesic.h"
 #include "support/float_types.h"
 
 #include <ATen/TensorOperators.h>

@@ -5,36 +5,22 @@
 #include "liestack/stiefel/tag.h"
 #include "nn/checks.h"
 #include "nn/dense_math.h"
-#include "nn/rbm_rules.h"
-#include "stiefel/tag_storage.h"
-#include "train/columns.h"
-#include "train/fit.h"
-#include "train/schedule.h"
-
-#include <fmt/format.h>
+#include "nn/rbm/closed_form_sgd.h"
+#include "nn/rbm/gradients.h"
+#include "nn/robust_pca.h"
+#include "stiefel/tag/tag_storage.h"
+#include "train/data/columns.h"
+#include "train/data/copies.h"
+#include "train/loop/run.h"
+#include "train/plan/schedule.h"
 
 namespace liestack {
 namespace {
 
-// A step of plain descent in O(mnb), where the layer allows it and that is the faster. It returns
-// the loss, and otherwise an undefined tensor.
-torch::Tensor descend(const AnyLayer& layer, const detail::Rows& rows, const torch::Tensor& indices,
-                      double lr, int64_t step) {
-  const std::vector<torch::Tensor> parameters = layer.module().parameters();
-  const torch::Tensor& weight = parameters.front();
-  // Half-precision weights need the optimizer's master copy.
-  if (parameters.size() > 1 || !is_tagged_orthonormal(weight) || !weight.requires_grad() ||
-      weight.element_size() < 4 || 4 * indices.size(0) > weight.size(0) ||
-      weight.size(0) > weight.size(1)) {
-    return {};
-  }
-  const auto gradient = layer->residual_gradient(rows.batch(indices));
-  if (!gradient) {
-    return {};
-  }
-  low_rank_step(weight, gradient->codes, gradient->residuals, lr, step);
-  return gradient->loss;
-}
+using detail::PieceFunction;
+using detail::Rows;
+using detail::Selection;
+using detail::StepContext;
 
 bool is_frozen(const AnyLayer& layer) {
   return std::ranges::none_of(layer.module().parameters(), &torch::Tensor::requires_grad);
@@ -59,70 +45,105 @@ template <typename Work> void as_layer(size_t number, const Work& work) {
   }
 }
 
-torch::Tensor row_of_zeros(const AnyLayer& layer) {
-  const Dense encoder = layer->encoder();
-  return encoder->weight.new_zeros({1, encoder->inputs()});
-}
-
 // Tried on a row of zeros, so that no layer has changed when a later one refuses the options.
-void check_can_take(const AnyLayer& layer, const TrainOptions& options) {
+void check_can_take(const AnyLayer& layer, const Dense& encoder, const TrainOptions& options) {
   const detail::TrustedValues only_a_trial;
+  const torch::Tensor row = encoder->weight.new_zeros({1, encoder->inputs()});
   const OptimizerKind asked = options.optimizer().value_or(OptimizerKind::SGD);
   const bool needs_own_rate = options.optimizer() && asked != OptimizerKind::LBFGS && !options.lr();
-  detail::resolve(
-      {.optimizer = needs_own_rate ? layer->schedule(row_of_zeros(layer)).optimizer : asked},
-      options, 1);
-  if (asked != OptimizerKind::LBFGS) {
-    return;
-  }
-  const torch::Tensor row = row_of_zeros(layer);
-  const SumOverPieces on_one_row = [&](const PieceFunction& of) {
-    return of(row, row.new_ones({1})).detach();
-  };
+  detail::plan_schedule("", {.optimizer = needs_own_rate ? layer->schedule(row).optimizer : asked},
+                        options, 1);
   const at::AutoGradMode enable_grad(true);
   TORCH_CHECK(
-      layer->true_objective(on_one_row), layer.module().name(),
+      asked != OptimizerKind::LBFGS || layer->true_objective([&](const PieceFunction& of) {
+        return of(row, row.new_ones({1})).detach();
+      }),
+      layer.module().name(),
       " learns by a rule that descends no objective, so L-BFGS cannot train it: pretrain it "
       "in a call of its own, by SGD or Adam");
 }
 
-detail::PieceLoss on_rows(const detail::Rows& rows, const PieceFunction& function) {
-  return [&rows, function](const torch::Tensor& indices, const torch::Tensor& shares) {
-    return function(rows.batch(indices), shares);
-  };
-}
-
-detail::Task pretraining_task(const AnyLayer& layer, int64_t number, const Schedule& schedule,
-                              const detail::Rows& codes, const detail::Selection& selection) {
-  const SumOverPieces sum = [&](const PieceFunction& function) {
-    return detail::sum_over_pieces(codes, selection, on_rows(codes, function)).to(codes.options());
-  };
-  detail::Task task{
-      .stage = fmt::format("layer {}", number),
-      .layer = number,
-      .sets = {{layer.module().parameters()}},
-      .schedule = schedule,
-      .rows = codes,
-      .selection = selection,
-      .loss = [&](const torch::Tensor& indices,
-                  const Noise& noise) { return layer->objective(codes.batch(indices), noise); },
-      .whole_loss = [&, sum] { return on_rows(codes, layer->true_objective(sum)); },
-      .descend = [&](const torch::Tensor& indices, double lr,
-                     int64_t step) { return descend(layer, codes, indices, lr, step); }};
-  if (RBMImpl* rbm = as_plain_rbm(layer)) {
-    task.closed_form = [rbm, &codes](const torch::Tensor& indices, const Noise& noise) {
-      return detail::rule_of(*rbm, codes.batch(indices), noise);
-    };
+/// The stage of one layer.
+struct Pretraining {
+  [[nodiscard]] Plan plan(const TrainOptions& options, const torch::Tensor& sample) const {
+    auto* lie = layer.module().as<LieAutoencoder>();
+    const bool starts_near = options.automatic() && is_untrained && lie != nullptr &&
+                             lie->options.centred() &&
+                             lie->options.hidden() < lie->options.inputs();
+    // After that start, all that is left is to give the rows outside its sample their say.
+    const Schedule schedule =
+        starts_near
+            ? Schedule{.batch_size = std::max<int64_t>(512, selection.size() / 16), .epochs = 1}
+            : layer->schedule(sample);
+    Plan plan =
+        detail::plan_schedule(c10::str("layer ", number), schedule, options, selection.size());
+    plan.mended_columns = mended_columns;
+    plan.from_eigenvectors = starts_near && plan.steps > 0;
+    if (plan.from_eigenvectors) {
+      const torch::Tensor some =
+          Selection(sample.size(0))
+              .sample(std::max<int64_t>(
+                  1024, std::min(32 * lie->options.inputs(), 128 * lie->options.hidden())));
+      plan.lr = options.lr().value_or(
+          detail::start_from_eigenvectors(*lie, sample.index_select(0, some.to(sample.device()))));
+    }
+    return plan;
   }
-  return task;
-}
 
-detail::Rows codes_of(const AnyLayer& layer, const detail::Rows& inputs) {
-  const Dense encoder = layer->encoder();
-  return inputs.mapped(
-      [encoder](const torch::Tensor& rows) { return detail::training_forward(*encoder, rows); },
-      encoder->outputs());
-}
+  [[nodiscard]] detail::TakeStep way_to_step(const Plan& plan, bool is_alone) const {
+    const auto on_rows = [this](const PieceFunction& function) -> detail::PieceLoss {
+      return [this, function](const auto& indices, const auto& shares) {
+        return function(codes.batch(indices), shares);
+      };
+    };
+    if (plan.optimizer == OptimizerKind::LBFGS) {
+      const auto sum = [on_rows, this](const PieceFunction& function) {
+        return detail::sum_over_pieces(codes, selection, on_rows(function)).to(codes.options());
+      };
+      return detail::by_lbfgs(
+          codes, selection, [on_rows, sum, this] { return on_rows(layer->true_objective(sum)); },
+          plan.weight_decay);
+    }
+    const bool may_bypass_autograd = plan.optimizer == OptimizerKind::SGD && is_alone;
+    if (RBMImpl* rbm = as_plain_rbm(layer); rbm != nullptr && may_bypass_autograd) {
+      return [rbm, this](const StepContext& step) {
+        const detail::ClosedForm gradients =
+            detail::rule_of(*rbm, codes.batch(step.indices), step.noise);
+        step.record(gradients.value, 1);
+        step_by_closed_form(step.optimizer.get(), step.lr, gradients);
+      };
+    }
+    if (may_bypass_autograd && suits_low_rank_steps(plan)) {
+      return [this, weight = layer.module().parameters().front()](const StepContext& step) {
+        const ResidualGradient gradient =
+            layer->residual_gradient(codes.batch(step.indices)).value_or(ResidualGradient());
+        step.record(gradient.loss, 1);
+        low_rank_step(weight, gradient.codes, gradient.residuals, step.lr, step.number);
+      };
+    }
+    return detail::by_gradient([this](const torch::Tensor& indices, const Noise& noise) {
+      return layer->objective(codes.batch(indices), noise);
+    });
+  }
+
+  // Half-precision weights need the optimizer's master copy.
+  [[nodiscard]] bool suits_low_rank_steps(const Plan& plan) const {
+    const std::vector<torch::Tensor> parameters = layer.module().parameters();
+    const torch::Tensor& weight = parameters.front();
+    return plan.momentum == 0 && parameters.size() == 1 && is_tagged_orthonormal(weight) &&
+           weight.element_size() >= 4 &&
+           std::min(plan.batch_size, plan.rows) <= weight.size(0) / 4 &&
+           weight.size(0) <= weight.size(1) &&
+           layer->residual_gradient(codes.batch(selection.sample(1)));
+  }
+
+  const AnyLayer& layer;
+  int64_t number;
+  const Rows& codes;
+  const Selection& selection;
+  int64_t mended_columns;
+  bool is_untrained = layer->is_untrained();
+};
 
 } // namespace
 
@@ -131,55 +152,68 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
   // The layers' rules work in place, in one type.
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   // Stacking the layers checks their widths before any is trained.
-  const Dense first = make_encoder(layers)->layers().front();
-  detail::Rows codes = detail::Rows::for_layer(inputs, first);
-  const detail::Selection selection(codes.size(), options.row_weights());
-  const int64_t budget = detail::memory_budget(options, codes.options().device(), selection.size());
-  codes = codes.on_device(budget);
-  const Columns columns = detail::survey_columns(codes, selection, "inputs", first->categories);
+  const std::vector<Dense> encoders = make_encoder(layers)->layers();
+  Rows codes = Rows::for_layer(inputs, encoders.front()).on_device(options.memory_budget());
+  Selection selection(codes.size(), options.row_weights());
+  if (options.automatic() && !options.epochs()) {
+    selection = distinct(selection, keys_of(codes, selection));
+  }
+  const detail::Survey survey =
+      survey_inputs(codes, selection, encoders.front(), options.automatic());
+  codes = survey.mended;
+
   detail::NamedTensors model;
+  detail::Identity identity{{}, {inputs}, {}};
   std::string printed;
-  std::vector<torch::Tensor> drawn;
   for (size_t i = 0; i < layers.size(); ++i) {
     if (!is_frozen(layers[i])) {
-      as_layer(i + 1, [&] { check_can_take(layers[i], options); });
+      as_layer(i + 1, [&] { check_can_take(layers[i], encoders[i], options); });
     }
     printed += c10::str(layers[i].module());
-    model.merge(detail::tensors_of(layers[i].module(), fmt::format("{}.", i)));
-  }
-  for (const auto& [name, tensor] : model) {
-    if (tensor._version() == 0) { // Nothing has written to it.
-      drawn.push_back(tensor);
+    detail::NamedTensors tensors = detail::tensors_of(layers[i].module(), c10::str(i, "."));
+    model.insert(tensors.begin(), tensors.end());
+    if (!layers[i]->is_untrained()) {
+      identity.trained.merge(tensors);
     }
   }
+  identity.description.add("layers", printed);
+  detail::Run run(options, std::move(model), std::move(identity), [&](const detail::RunState&) {
+    if (!is_frozen(layers.front())) {
+      as_layer(1, [&] { layers.front()->fit_scaling(survey.columns); });
+    }
+  });
 
-  const auto fit_scaling = [&](const detail::RunState& state) {
-    if (!state.began_in_version1 && !is_frozen(layers.front())) {
-      as_layer(1, [&] { layers.front()->fit_scaling(columns); });
-    }
-  };
-  detail::Fit fit(options, std::move(model),
-                  {RunDescription().add("layers", printed), {inputs}, drawn}, fit_scaling);
-  for (size_t i = 0; i < layers.size() && !fit.history().stopped; ++i) {
-    const AnyLayer& layer = layers[i];
-    if (i > 0) {
-      codes = codes_of(layers[i - 1], codes).kept(budget, selection);
+  const bool is_alone = detail::Replicas(options.backend(), at::kCPU).alone();
+  size_t reached = 0;
+  for (; reached < layers.size() && !run.history().stopped; ++reached) {
+    const AnyLayer& layer = layers[reached];
+    if (reached > 0) {
+      const Dense below = layers[reached - 1]->encoder();
+      const auto encode = [below](const torch::Tensor& rows) {
+        return detail::training_forward(*below, rows);
+      };
+      codes = codes.mapped(encode, below->outputs()).kept(options.memory_budget(), selection);
     }
     if (is_frozen(layer)) {
       continue;
     }
-    const auto sample = [&] {
-      return fit.began_in_version1() ? codes.sample(selection, INT64_MAX) : codes.sample(selection);
-    };
-    Schedule schedule;
-    as_layer(i + 1, [&, rows = sample()] {
-      layer->prepare(rows);
-      schedule = layer->schedule(rows);
-    });
-    fit.run(pretraining_task(layer, static_cast<int64_t>(i) + 1, schedule, codes, selection));
-    layer->calibrate(sample());
+    const Pretraining stage{layer, static_cast<int64_t>(reached) + 1, codes, selection,
+                            reached == 0 ? survey.mended_columns : 0};
+    const torch::Tensor sample = codes.sample(selection);
+    as_layer(reached + 1, [&] { layer->prepare(sample); });
+    run.carry_out(
+        stage.number, [&](const TrainOptions& chosen) { return stage.plan(chosen, sample); },
+        [&](const Plan& plan) {
+          return detail::Stage{stage.number, plan,      {{layer.module().parameters()}},
+                               codes,        selection, stage.way_to_step(plan, is_alone)};
+        });
+    layer->calibrate(sample);
   }
-  return fit.history();
+  // Only now, since after an error the layers may have gone back to their start.
+  for (const AnyLayer& layer : std::span(layers).first(reached)) {
+    layer->untrained = layer->untrained && is_frozen(layer);
+  }
+  return run.history();
 }
 
 } // namespace liestack

@@ -1,5 +1,5 @@
 // The mean cost of the steps of a real training run, in the units of step_cost.cpp.
-#include "dataset.h"
+#include "data/dataset.h"
 #include "methods.h"
 #include "suites.h"
 #include "timing.h"

@@ -1,5 +1,5 @@
 // What tagging a whole model costs in accuracy, at the stock optimizers' own settings.
-#include "dataset.h"
+#include "data/dataset.h"
 #include "suites.h"
 #include "timing.h"
 

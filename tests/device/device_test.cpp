@@ -294,7 +294,7 @@ TEST_F(OnDevice, RawRowsTrainWhetherTheyFitOrNot) {
       const std::vector<AnyLayer> layers =
           moved({LieAutoencoder(20, 8), SparseAutoencoder(8, 4)}, where);
       const auto options =
-          TrainOptions().epochs(2).memory_budget(budget).row_weights(data.labels + 0.5);
+          TrainOptions().epochs(2).memory_budget(budget).row_weights(data.labels + 0.37);
       pretrain(layers, raw, options);
       const Stack stack = make_regressor(layers, 1);
       take_device_counts();

@@ -1,5 +1,5 @@
-#include "dataset.h"
-#include "idx.h"
+#include "data/dataset.h"
+#include "data/idx.h"
 #include "support/fixtures.h"
 
 #include <sys/resource.h>

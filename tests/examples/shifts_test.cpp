@@ -1,4 +1,4 @@
-#include "shifts.h"
+#include "data/shifts.h"
 #include "support/fixtures.h"
 
 namespace {

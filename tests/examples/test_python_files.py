@@ -1,5 +1,6 @@
 """Checkpoints between C++ and Python."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -78,6 +79,8 @@ def test_a_run_that_a_release_left_unfinished_resumes(version, tmp_path, write_i
     assert "has epochs 300, not 301" in run("mnist", *command, "--epochs", "301").stderr
     output = succeed("mnist", *command, "--epochs", "300")
     assert "epoch 100/300" not in output and "epoch 300/300" in output
+    plans = json.loads((tmp_path / "out/metrics.json").read_text())["plans"]
+    assert (plans[-1]["stage"], plans[-1]["epochs"]) == ("fine-tuning", 300)
     assert "is finished" in succeed("mnist", *command, "--epochs", "300")
     torch.testing.assert_close(
         torch.load(tmp_path / "out/stack.pt")["tensors"],

@@ -76,10 +76,10 @@ TEST_F(Checkpoint, AFileThatDoesNotFitIsRefusedAndChangesNothing) {
   EXPECT_ERROR(load_weights(*rbm, file), "damaged");
 
   c10::Dict<std::string, int64_t> future;
-  future.insert("liestack_version", 3);
+  future.insert("liestack_version", 4);
   const std::vector<char> bytes = torch::jit::pickle_save(future);
   write_file(file, {bytes.begin(), bytes.end()});
-  EXPECT_ERROR(load_weights(*rbm, file), "format version 3");
+  EXPECT_ERROR(load_weights(*rbm, file), "format version 4");
   expect_same_tensors(*rbm, *before);
 }
 

@@ -115,11 +115,85 @@ def test_an_unscaled_lie_autoencoder_reconstructs_raw_wine_as_well_as_pca():
     assert np.linalg.norm(lie.inverse_transform(lie.transform(X)) - X, axis=1).mean() < best
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_lie_autoencoders_components_are_those_of_pca_on_clean_data(count):
+    rng = np.random.default_rng(SEED)
+    X = (rng.normal(size=(3000, 3)) * [2, 8, 4]) @ np.linalg.qr(rng.normal(size=(3, 3)))[0] + 50
+    lie, pca = LieAutoencoder(count, scaled=False, random_state=SEED).fit(X), PCA(count).fit(X)
+    signs = np.sign((lie.components_ * pca.components_).sum(1, keepdims=True))
+    np.testing.assert_allclose(lie.components_, signs * pca.components_, atol=0.15)
+    np.testing.assert_allclose(lie.explained_variance_, pca.explained_variance_, rtol=0.03)
+    np.testing.assert_array_equal(lie.components_.max(1), abs(lie.components_).max(1))
+
+
+def test_a_lie_autoencoder_keeps_its_subspace_where_outlying_rows_take_that_of_pca():
+    rng = np.random.default_rng(SEED)
+    axes = np.linalg.qr(rng.normal(size=(20, 20)))[0]
+    clean = rng.normal(size=(1000, 3)) @ axes[:3] + 0.01 * rng.normal(size=(1000, 20))
+    X = np.vstack(
+        [clean, 6 * rng.choice([-1, 1], size=(60, 1)) * axes[3] + 0.01 * rng.normal(size=(60, 20))]
+    )
+
+    def residual(model):
+        return np.linalg.norm(
+            model.fit(X).inverse_transform(model.transform(clean)) - clean, axis=1
+        ).mean()
+
+    assert residual(LieAutoencoder(3, scaled=False, random_state=SEED)) < 0.2 * residual(PCA(3))
+
+
+@pytest.mark.parametrize(
+    ("kind", "names", "mark"),
+    [
+        (StackClassifier, [3, 4, 5], -1),
+        (StackClassifier, ["a", "b", "c"], -1),
+        (StackRegressor, [0.5, 2, 9], np.nan),
+    ],
+)
+def test_unlabelled_rows_are_pretrained_on_and_not_fine_tuned_on(kind, names, mark):
+    X, y = datasets.load_wine(return_X_y=True)
+    targets = [names[label] if i % 4 == 0 else mark for i, label in enumerate(y)]
+    model = kind(unlabelled=mark, random_state=SEED).fit(X, targets)
+    assert [plan["rows"] for plan in model.plan_.values()] == [178, 178, 45]
+    assert list(getattr(model, "classes_", names)) == names
+    assert model.score(X, np.array(names)[y]) > 0.7
+    with pytest.raises(ValueError, match="no row has a target"):
+        model.fit(X, [mark] * len(X))
+
+
+def test_a_class_weight_is_a_weight_on_its_rows_in_fine_tuning():
+    X = np.random.default_rng(SEED).normal(size=(400, 2))
+    y = np.where(np.arange(400) % 5 == 0, "rare", "common")
+
+    def chance_of_rare(**options):
+        model = StackClassifier(4, epochs=40, random_state=SEED, **options)
+        return model.fit(X, y).predict_proba(X)[:, 1].mean()
+
+    assert chance_of_rare() == pytest.approx(0.2, abs=0.06)
+    assert chance_of_rare(class_weight="balanced") == pytest.approx(0.5, abs=0.06)
+    assert chance_of_rare(class_weight={"rare": 16}) == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_warm_start_goes_on_from_the_fitted_stack_and_a_failed_one_leaves_it():
+    X, y = datasets.load_digits(return_X_y=True)
+    model = StackClassifier(epochs=2, warm_start=True, random_state=SEED)
+    for _ in range(3):
+        model.fit(X, y)
+    assert len(model.loss_curve_) == 6 and list(model.plan_) == ["fine-tuning"]
+    assert model.loss_curve_[4] < 0.5 * model.loss_curve_[0]
+    before = model.predict_proba(X)
+    for wrong, cause in [((X[y < 9], y[y < 9]), "classes of the last fit"), ((X[:, 1:], y), "64")]:
+        with pytest.raises(ValueError, match=cause):
+            model.fit(*wrong)
+    np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
 def test_a_data_frame_with_string_labels_goes_through_a_pipeline_and_a_grid_search():
     iris = datasets.load_iris(as_frame=True)
     names = pandas.Series(iris.target_names[iris.target])
     pipeline = make_pipeline(
-        LieAutoencoder(3).set_output(transform="pandas"), StackClassifier(random_state=SEED)
+        LieAutoencoder(3).set_output(transform="pandas"),
+        StackClassifier(dropout=0, input_noise=0, random_state=SEED),
     )
     search = GridSearchCV(pipeline, {"stackclassifier__epochs": [0, 40]}, cv=2).fit(
         iris.data, names

@@ -51,25 +51,31 @@ TEST_F(FineTune, TheSeedDecidesTheRunAndEveryOptionChangesIt) {
   }
 }
 
-TEST_F(FineTune, OnFewRowsAClassifierDropsUnitsOfWideLayersOnly) {
+TEST_F(FineTune, OnFewRowsAClassifierDropsUnitsOfWideLayersUnlessDropoutIs0) {
   const FineTuneOptions unset(TrainOptions().max_steps(10));
   layers = {LieAutoencoder(20, 32)};
   expect_same_tensors(*tuned(unset), *tuned(FineTuneOptions(unset).dropout(0.15)));
 
-  constexpr double kNextToNone = 1e-12;
-  const auto first_weight = [&](double dropout) {
+  const auto first_weight = [&](std::optional<double> dropout) {
     return tuned(FineTuneOptions(unset).dropout(dropout))->layers()[0]->weight;
   };
-  EXPECT_THAT(first_weight(0), testing::Not(IsNear(first_weight(kNextToNone), 1e-4)));
-  layers = {LieAutoencoder(20, 31)};
+  constexpr double kNextToNone = 1e-12;
   EXPECT_THAT(first_weight(0), IsNear(first_weight(kNextToNone), 1e-6));
+  EXPECT_THAT(first_weight(0), testing::Not(IsNear(first_weight(std::nullopt), 1e-4)));
+  layers = {LieAutoencoder(20, 31)};
+  EXPECT_THAT(first_weight(0), IsBitEqual(first_weight(std::nullopt)));
 }
 
 TEST_F(FineTune, EqualsAHandWrittenLoopWithLinearDecay) {
   const Stack stack = make_autoencoder({SparseAutoencoder(20, 4)});
   Stack twin(std::dynamic_pointer_cast<StackImpl>(stack->clone()));
   fine_tune(stack, data.inputs,
-            TrainOptions().epochs(4).batch_size(300).optimizer(OptimizerKind::SGD).lr(0.2));
+            TrainOptions()
+                .automatic(false)
+                .epochs(4)
+                .batch_size(300)
+                .optimizer(OptimizerKind::SGD)
+                .lr(0.2));
   torch::optim::SGD optimizer(twin->parameters(), torch::optim::SGDOptions(0).momentum(0.9));
   for (const double lr : {0.2, 0.15, 0.1, 0.05}) {
     optimizer.param_groups().front().options().set_lr(lr);
@@ -86,7 +92,7 @@ TEST_F(FineTune, AMarginCostsALinearClassifierWhatTheWorstMoveWould) {
   const Stack stack(
       StackOptions({Dense(DenseOptions(weight, at::zeros({2})))}, StackKind::Classifier));
   const auto one_step =
-      TrainOptions().epochs(1).batch_size(300).optimizer(OptimizerKind::SGD).lr(1);
+      TrainOptions().automatic(false).epochs(1).batch_size(300).optimizer(OptimizerKind::SGD).lr(1);
   const History history =
       fine_tune(stack, data.inputs, labels, FineTuneOptions(one_step).margin(0.3));
 
@@ -137,8 +143,9 @@ TEST_F(FineTune, ValidationRowsAreNeverTrainedOn) {
   const at::Tensor inputs = at::rand({100, 60});
   const at::Tensor labels = at::randint(2, {100}, at::kLong);
   const Stack stack = make_classifier({LieAutoencoder(60, 50)}, 2);
-  const History history = fine_tune(
-      stack, inputs, labels, FineTuneOptions(brief.epochs(100).lr(0.03)).validation_split(0.5));
+  const History history =
+      fine_tune(stack, inputs, labels,
+                FineTuneOptions(brief.automatic(false).epochs(100).lr(0.03)).validation_split(0.5));
   for (const History::Epoch& epoch : history.epochs) {
     EXPECT_LT(epoch.validation.value_or(1), 0.75);
   }

@@ -1,4 +1,4 @@
-#include "dataset.h"
+#include "data/dataset.h"
 #include "support/fixtures.h"
 
 namespace {
@@ -13,12 +13,15 @@ double pca_loss(const at::Tensor& data, int64_t components) {
 TEST(Pretrain, GeodesicDescentComesWithin1PercentOfPCAOnMNIST) {
   const at::Tensor images =
       mnist::load_split(mnist::find_files(MNIST_DIRECTORY, "", "train")).images;
-  LieAutoencoder layer(784, 64);
   const double target = pca_loss(images, 64);
-  ASSERT_GT(layer->loss(images).item<double>(), 2 * target);
-  pretrain({layer}, images);
-  EXPECT_NEAR(layer->loss(images).item<double>() / target, 1, 0.01);
-  EXPECT_THAT(layer->weight, IsOrthonormal(5e-6));
+  for (const bool from_eigenvectors : {false, true}) {
+    LieAutoencoder layer(784, 64);
+    ASSERT_GT(layer->loss(images).item<double>(), 2 * target);
+    const History history = pretrain({layer}, images, TrainOptions().automatic(from_eigenvectors));
+    EXPECT_EQ(history.plans.at(0).from_eigenvectors, from_eigenvectors);
+    EXPECT_NEAR(layer->loss(images).item<double>() / target, 1, 0.01) << from_eigenvectors;
+    EXPECT_THAT(layer->weight, IsOrthonormal(5e-6));
+  }
 }
 
 TEST(Pretrain, TheLieDefaultsSuitDataOfAnyScale) {
@@ -28,6 +31,31 @@ TEST(Pretrain, TheLieDefaultsSuitDataOfAnyScale) {
     pretrain({layer}, scale * data);
     EXPECT_NEAR(layer->loss(scale * data).item<double>() / pca_loss(scale * data, 5), 1, 0.01)
         << scale;
+  }
+}
+
+TEST(Pretrain, TheLieDefaultsFindFaintAxesBesideStrongOnes) {
+  const at::Tensor data =
+      (at::randn({600, 12}, at::kDouble) * at::logspace(3, -3, 12)).mm(random_point(12, 12));
+  LieAutoencoder layer(LieAutoencoderOptions(12, 8).scaled(false));
+  layer->to(at::kDouble);
+  pretrain({layer}, data);
+  EXPECT_LT(layer->loss(data).item<double>(), 1.02 * pca_loss(data, 8));
+}
+
+TEST(Pretrain, OrderedComponentsAreThePrincipalAxesWithinTheSubspace) {
+  const at::Tensor data = at::randn({500, 6}, at::kDouble).mm(at::randn({6, 6}, at::kDouble));
+  for (const int64_t hidden : {3, 6}) {
+    LieAutoencoder layer(LieAutoencoderOptions(6, hidden).activation(Activation::Identity));
+    layer->to(at::kDouble);
+    pretrain({layer}, data);
+    const at::Tensor before = layer(data);
+    const at::Tensor variances = order_components(layer, data);
+    EXPECT_THAT(layer(data), IsNear(before, 1e-6));
+    const at::Tensor codes = layer->encode(data) / layer->gain;
+    EXPECT_THAT(codes.t().mm(codes) / 500, IsNear(variances.diag(), 1e-8));
+    EXPECT_TRUE(variances.diff().le(0).all().item<bool>());
+    EXPECT_THAT(layer->weight.amax(1), IsBitEqual(layer->weight.abs().amax(1)));
   }
 }
 
@@ -94,7 +122,7 @@ TEST(Pretrain, StopsAtAStepLimitALossThresholdOrOnRequest) {
   const auto run = [&](TrainOptions options) {
     steps = 0;
     return pretrain({LieAutoencoder(20, 4)}, data,
-                    options.epochs(50).batch_size(60).on_progress(
+                    options.automatic(false).epochs(50).batch_size(60).on_progress(
                         [&](Progress& progress) { progress.stop = ++steps == stop_at; }));
   };
   EXPECT_FALSE(run(TrainOptions().max_steps(7)).stopped);

@@ -1,7 +1,7 @@
-#include "cluster.h"
-#include "commands.h"
+#include "commands/commands.h"
 #include "compare/report.h"
-#include "description.h"
+#include "run/cluster.h"
+#include "run/description.h"
 
 #include <fmt/format.h>
 

@@ -13,12 +13,16 @@ namespace {
 using liestack::TrainOptions;
 
 TrainOptions lbfgs(int64_t iterations) {
-  return TrainOptions().optimizer(liestack::OptimizerKind::LBFGS).epochs(iterations);
+  return TrainOptions()
+      .automatic(false)
+      .optimizer(liestack::OptimizerKind::LBFGS)
+      .epochs(iterations);
 }
 
 // Equation 4 of the paper.
 TrainOptions descent(int64_t iterations, double rate, const Split& train) {
   return TrainOptions()
+      .automatic(false)
       .optimizer(liestack::OptimizerKind::SGD)
       .epochs(iterations)
       .batch_size(train.size())
@@ -138,9 +142,8 @@ Metrics classify_in_full_batches(Study& study, const Contender& contender, const
   Settings plain = study.settings(kPlain, supervision.seed);
   plain.layers = {study.full_batch_width, study.full_batch_width};
   torch::manual_seed(supervision.seed);
-  const liestack::Stack stack = layers.empty()
-                                    ? make_headed_stack({}, study.data, plain, quiet_stage)
-                                    : with_softmax(layers, study.data.classes());
+  const liestack::Stack stack = layers.empty() ? make_headed_stack({}, study.data, plain, {})
+                                               : with_softmax(layers, study.data.classes());
   Metrics metrics;
   const auto run = [&](const char* stage, const auto& train, const TrainOptions& options) {
     const Stopwatch watch;

@@ -1,6 +1,6 @@
 #include "compare/html.h"
 #include "compare/report.h"
-#include "pictures.h"
+#include "draw/pictures.h"
 
 namespace mnist {
 

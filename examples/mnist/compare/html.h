@@ -1,6 +1,6 @@
 #pragma once
 
-#include "chart.h"
+#include "draw/chart.h"
 
 #include <string_view>
 

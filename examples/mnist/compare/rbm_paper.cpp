@@ -50,9 +50,9 @@ Layers pretrain_rbms(Settings settings, const std::array<double, 2>& rates, cons
     };
     settings.pretrain_lr = rate;
     const Stopwatch watch;
-    pretrain_layers({layer}, codes, settings, [&](const std::string&) {
-      return liestack::TrainOptions().on_progress(record);
-    });
+    pretrain_layers({layer}, codes, settings, {[&](const std::string&) {
+                      return liestack::TrainOptions().on_progress(record);
+                    }});
     metrics["pretraining seconds"] += watch.seconds();
     codes = liestack::map_rows(codes,
                                [&](const at::Tensor& rows) { return as_rbm(layer)->encode(rows); });

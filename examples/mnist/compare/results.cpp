@@ -1,6 +1,6 @@
 #include "compare/results.h"
 
-#include "run_folder.h"
+#include "run/run_folder.h"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "chart.h"
-#include "description.h"
+#include "draw/chart.h"
+#include "run/description.h"
 
 #include <functional>
 #include <map>

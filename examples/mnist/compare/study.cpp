@@ -36,18 +36,14 @@ Settings Study::settings(const Method& method, uint64_t seed) const {
   return settings;
 }
 
-liestack::TrainOptions quiet_stage(const std::string& /*stage*/) {
-  return {};
-}
-
 Layers pretrained_layers(const Settings& settings, const Dataset& data) {
   Layers layers = make_layers(settings, data.train.images);
-  pretrain_layers(layers, data.train.images, settings, quiet_stage);
+  pretrain_layers(layers, data.train.images, settings, {});
   return layers;
 }
 
 Metrics classify(const Layers& layers, const Settings& settings, const Dataset& data) {
-  const liestack::Stack stack = make_headed_stack(layers, data, settings, quiet_stage);
+  const liestack::Stack stack = make_headed_stack(layers, data, settings, {});
   const auto percent = [&] {
     return 100 * liestack::accuracy(stack, data.test.images, data.test.labels);
   };
@@ -56,7 +52,7 @@ Metrics classify(const Layers& layers, const Settings& settings, const Dataset& 
     metrics["before"] = percent();
   }
   if (settings.epochs > 0) {
-    fine_tune_stack(stack, data.train, settings, quiet_stage);
+    fine_tune_stack(stack, data.train, settings, {});
     metrics["after"] = percent();
   }
   return metrics;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compare/results.h"
-#include "pipeline.h"
+#include "model/pipeline.h"
 
 #include <array>
 #include <chrono>
@@ -41,9 +41,6 @@ struct Study {
   double tune(const std::string& experiment, std::string_view method, double start,
               const std::function<double(double value)>& score_at, double factor = 3);
 };
-
-/// Nothing shown and nothing saved.
-liestack::TrainOptions quiet_stage(const std::string& stage);
 
 Layers pretrained_layers(const Settings& settings, const Dataset& data);
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <liestack/nn/activation.h>
-#include <liestack/nn/scaling.h>
 #include <liestack/nn/sequential.h>
+#include <liestack/nn/trainable.h>
 #include <torch/nn/cloneable.h>
 #include <torch/nn/pimpl.h>
 
@@ -29,19 +29,25 @@ struct DenseOptions {
   /// Inverted first, as the Lie decoder does (Yang et al., eq. 5), and clamped to ±4.5.
   TORCH_ARG(Activation, input_activation) = Activation::Identity;
 
-  /// `[2, inputs]` and `[2, outputs]`, as in scaling.h; undefined for none. The first is applied
-  /// before all else, and the second is undone after all else.
+  /// `[2, inputs]` and `[2, outputs]`, with an offset and a unit for each column; undefined for
+  /// none. Before all else, an input x becomes (x − offset) / unit. After all else, an output y
+  /// becomes offset + unit · y.
   TORCH_ARG(torch::Tensor, input_scaling);
   TORCH_ARG(torch::Tensor, output_scaling);
 
   /// If it is not 0, each input is a state from 0 to `categories` − 1, of any type, and the weight
   /// has a column for each state of each input.
   TORCH_ARG(int64_t, categories) = 0;
+
+  /// Whether the tensors are only a start; see `Trainable`.
+  TORCH_ARG(bool, untrained) = false;
 };
 
 /// activation(gain ⊙ weight·(x − centre) + bias): the one layer that stacks, checkpoints and
 /// exported models are made of.
-class DenseImpl : public torch::nn::Cloneable<DenseImpl>, public detail::SuitsSequential {
+class DenseImpl : public torch::nn::Cloneable<DenseImpl>,
+                  public detail::SuitsSequential,
+                  public Trainable {
  public:
   explicit DenseImpl(const DenseOptions& options);
 
@@ -49,6 +55,9 @@ class DenseImpl : public torch::nn::Cloneable<DenseImpl>, public detail::SuitsSe
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
+  void save(torch::serialize::OutputArchive& archive) const override {
+    detail::save_layer(*this, archive);
+  }
   void load(torch::serialize::InputArchive& archive) override {
     detail::load_layer(*this, archive);
   }
@@ -72,6 +81,9 @@ class DenseImpl : public torch::nn::Cloneable<DenseImpl>, public detail::SuitsSe
   torch::Tensor weight, bias, centre, gain, input_scaling, output_scaling;
   Activation activation, input_activation;
   int64_t categories;
+
+ private:
+  [[nodiscard]] bool was_changed_by_hand() const override;
 };
 
 /// A `ModuleHolder` for `DenseImpl`.

@@ -44,6 +44,9 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>,
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
+  void save(torch::serialize::OutputArchive& archive) const override {
+    detail::save_layer(*this, archive);
+  }
   void load(torch::serialize::InputArchive& archive) override {
     detail::load_layer(*this, archive);
   }
@@ -68,7 +71,8 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>,
   void calibrate(const torch::Tensor& inputs) override;
 
   void fit_scaling(const Columns& columns) override;
-  [[nodiscard]] PieceFunction true_objective(const SumOverPieces& sum) const override;
+  [[nodiscard]] detail::PieceFunction true_objective(
+      const detail::SumOverPieces& sum) const override;
   [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
 
   /// Eq. 12, in its two factors.
@@ -90,6 +94,7 @@ class LieAutoencoderImpl : public torch::nn::Cloneable<LieAutoencoderImpl>,
   [[nodiscard]] ResidualGradient residuals(const torch::Tensor& batch,
                                            const torch::Tensor& shares = {}) const;
   [[nodiscard]] torch::Tensor centred(const torch::Tensor& input) const;
+  [[nodiscard]] bool was_changed_by_hand() const override;
   [[nodiscard]] bool awaits_scaling() const;
   [[nodiscard]] torch::Tensor project(const torch::Tensor& input) const;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <liestack/nn/columns.h>
 #include <liestack/nn/dense.h>
 #include <liestack/nn/noise.h>
 
@@ -16,7 +17,6 @@ enum class OptimizerKind : uint8_t { SGD, AdamW, LBFGS, Adam = AdamW };
 
 /// How a model is trained unless `TrainOptions` say otherwise.
 struct Schedule {
-  /// L-BFGS gives way to SGD, with the numbers below, if the options set any of those.
   OptimizerKind optimizer = OptimizerKind::SGD;
   double lr = 0;
   double momentum = 0.9;
@@ -29,12 +29,16 @@ struct Schedule {
   int64_t least_steps = 0;
 };
 
+namespace detail {
+
 /// A function of some rows, and of each row's share of the whole data.
 using PieceFunction =
     std::function<torch::Tensor(const torch::Tensor& rows, const torch::Tensor& shares)>;
 
 /// Gives the sum of a function over pieces that make up the whole data, without autograd.
 using SumOverPieces = std::function<torch::Tensor(const PieceFunction&)>;
+
+} // namespace detail
 
 /// A loss whose gradient for a weight is `codes`ᵀ·`residuals`, with a row of each per row of the
 /// batch, and with residuals that are orthogonal to the weight's rows.
@@ -43,10 +47,8 @@ struct ResidualGradient {
 };
 
 /// A layer that learns from unlabelled rows. Any module that implements it works with `pretrain`.
-class Pretrainable {
+class Pretrainable : public Trainable {
  public:
-  virtual ~Pretrainable() = default;
-
   /// The mean objective of `batch`. Its `backward()` gives the layer's learning rule.
   virtual torch::Tensor objective(const torch::Tensor& batch, const Noise& noise) = 0;
 
@@ -56,12 +58,13 @@ class Pretrainable {
   /// For L-BFGS: a function whose sum over the pieces of the data has the value and the gradient of
   /// the whole data's objective, at the present weights. It is empty for a layer such as the RBM,
   /// whose rule descends no function.
-  [[nodiscard]] virtual PieceFunction true_objective(const SumOverPieces& /*sum*/) const {
+  [[nodiscard]] virtual detail::PieceFunction true_objective(
+      const detail::SumOverPieces& /*sum*/) const {
     return nullptr;
   }
 
-  /// `pretrain` shows its first layer the `columns` of the raw data. A new layer takes its scaling
-  /// from them, and any layer throws if it cannot take such values.
+  /// `pretrain` shows its first layer the `columns` of the raw data. An untrained layer takes its
+  /// scaling from them, and any layer throws if it cannot take such values.
   virtual void fit_scaling(const Columns& /*columns*/) {}
 
   /// Checks `inputs` and takes from them what training starts with, such as their mean. Calling it

@@ -87,6 +87,9 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
+  void save(torch::serialize::OutputArchive& archive) const override {
+    detail::save_layer(*this, archive);
+  }
   void load(torch::serialize::InputArchive& archive) override {
     detail::load_layer(*this, archive);
   }
@@ -114,7 +117,7 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
   /// batch less that of the chains, which advance.
   torch::Tensor objective(const torch::Tensor& batch, const Noise& noise) override;
 
-  /// Starts the visible units at the mean input, if their bias is still zero.
+  /// Starts the visible units at the mean input, if the layer is untrained.
   void prepare(const torch::Tensor& inputs) override;
 
   void fit_scaling(const Columns& columns) override;
@@ -135,6 +138,7 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
   torch::Tensor chains, visible_offset, hidden_offset, input_scaling;
 
  private:
+  [[nodiscard]] bool was_changed_by_hand() const override;
   [[nodiscard]] bool awaits_scaling() const;
 };
 

@@ -35,6 +35,9 @@ class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>
   void reset() override;
 
   void pretty_print(std::ostream& stream) const override;
+  void save(torch::serialize::OutputArchive& archive) const override {
+    detail::save_layer(*this, archive);
+  }
   void load(torch::serialize::InputArchive& archive) override {
     detail::load_layer(*this, archive);
   }
@@ -48,11 +51,12 @@ class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>
   /// mean ½‖x − x̂‖² + penalty · Σ KL(sparsity ‖ the unit's mean activity in the batch)
   torch::Tensor objective(const torch::Tensor& batch, const Noise& noise) override;
 
-  /// Starts the decoder at the mean input, if its bias is still zero.
+  /// Starts the decoder at the mean input, if the layer is untrained.
   void prepare(const torch::Tensor& inputs) override;
 
   void fit_scaling(const Columns& columns) override;
-  [[nodiscard]] PieceFunction true_objective(const SumOverPieces& sum) const override;
+  [[nodiscard]] detail::PieceFunction true_objective(
+      const detail::SumOverPieces& sum) const override;
   [[nodiscard]] Schedule schedule(const torch::Tensor& inputs) const override;
   [[nodiscard]] Dense encoder() const override;
   [[nodiscard]] Dense decoder() const override;
@@ -62,11 +66,12 @@ class SparseAutoencoderImpl : public torch::nn::Cloneable<SparseAutoencoderImpl>
   /// The two halves.
   Dense hidden_layer = nullptr, output_layer = nullptr;
 
-  /// A buffer, as in scaling.h.
+  /// A buffer, as in `DenseOptions`.
   torch::Tensor input_scaling;
 
  private:
   [[nodiscard]] torch::Tensor scaled_rows(const torch::Tensor& batch) const;
+  [[nodiscard]] bool was_changed_by_hand() const override;
   [[nodiscard]] bool awaits_scaling() const;
 };
 

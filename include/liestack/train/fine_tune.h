@@ -18,12 +18,16 @@ struct FineTuneOptions {
   /// layer with a gain, the gain and the bias take five times the rate.
   TORCH_ARG(TrainOptions, train);
 
-  /// The share of hidden units dropped in each step. At 0, a classifier with few rows still drops
-  /// some, unless `train` sets the epochs or the rate.
-  TORCH_ARG(double, dropout) = 0;
+  /// The share of hidden units dropped in each step. By default, a classifier with few rows drops
+  /// some.
+  TORCH_ARG(std::optional<double>, dropout);
 
-  /// The same for the inputs.
-  TORCH_ARG(double, input_dropout) = 0;
+  /// The same for the inputs. By default, a classifier with few and sparse rows drops some.
+  TORCH_ARG(std::optional<double>, input_dropout);
+
+  /// Normal noise on each input of a step, as a share of its column's spread. By default, a
+  /// classifier or a regressor with few rows gets some.
+  TORCH_ARG(std::optional<double>, input_noise);
 
   /// Applied to each batch of training, as `[rows, inputs]` in the inputs' own units.
   TORCH_ARG(Augment, augment);
@@ -46,7 +50,7 @@ struct FineTuneOptions {
   TORCH_ARG(double, radius_softness) = 0.25;
 
   /// The share of rows held out at random, and scored after each epoch. The stack ends with the
-  /// weights of the best epoch.
+  /// weights of the best epoch. Each class keeps a row to train on.
   TORCH_ARG(double, validation_split) = 0;
 
   /// With false, the stack's weights lose their tags and train freely.
@@ -57,9 +61,9 @@ struct FineTuneOptions {
 /// labels, one integer from 0 per row. A regressor's are `[rows, outputs]`, or `[rows]` for one.
 /// `inputs` are as for `pretrain`.
 ///
-/// Unless `lr` is set, the stack never ends with a higher training loss than it came with. After an
-/// error, it holds the weights from the start of that epoch, or those that its checkpoint resumes
-/// with.
+/// Unless `automatic` is off, the stack never ends with a higher training loss than it came with.
+/// After an error, it holds the weights from the start of that epoch, or those that its checkpoint
+/// resumes with.
 History fine_tune(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
                   const FineTuneOptions& options = {});
 
@@ -69,7 +73,7 @@ History fine_tune(const Stack& stack, const torch::Tensor& inputs,
                   const FineTuneOptions& options = {});
 
 /// Trains only the head of a classifier or a regressor, on the fixed codes.
-/// `augment`, `input_dropout` and `margin`, which concern the inputs, do not apply.
+/// `augment`, `input_dropout`, `input_noise` and `margin`, which concern the inputs, do not apply.
 History train_head(const Stack& stack, const torch::Tensor& inputs, const torch::Tensor& targets,
                    const FineTuneOptions& options = {});
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <liestack/nn/pretrainable.h>
+#include <liestack/train/plan.h>
 
 #include <functional>
 #include <map>
@@ -47,6 +47,9 @@ struct History {
   };
   std::vector<Epoch> epochs;
 
+  /// What was chosen for each stage that has begun.
+  std::vector<Plan> plans;
+
   /// Whether the callback stopped it.
   bool stopped = false;
 };
@@ -66,8 +69,13 @@ struct Checkpointer {
 /// The caller keeps the backend alive.
 using BackendPointer = c10d::Backend*;
 
-/// Options for `pretrain` and `fine_tune`. What is unset comes from the model's own `Schedule`.
+/// Options for `pretrain` and `fine_tune`. Each sets itself alone, and the `Plan` shows what was
+/// chosen for those that are unset.
 struct TrainOptions {
+  /// With false, nothing follows the data: what is unset comes from the model's own `Schedule`, and
+  /// all other help in the `Plan` is off.
+  TORCH_ARG(bool, automatic) = true;
+
   /// Passes over the data, per layer; 0 trains nothing.
   TORCH_ARG(std::optional<int64_t>, epochs);
   TORCH_ARG(std::optional<int64_t>, batch_size);
@@ -91,7 +99,7 @@ struct TrainOptions {
   /// Ends a layer once an epoch's mean loss is at most this.
   TORCH_ARG(std::optional<double>, loss_threshold);
 
-  /// How much each row counts: `[rows]`, and not negative. Weight 2 is the same as a repeated row.
+  /// How much each row counts: `[rows]`, and not negative. Only their ratios matter.
   TORCH_ARG(torch::Tensor, row_weights);
 
   /// The most bytes to keep of a layer's codes, of the data on a device, or of L-BFGS's history.

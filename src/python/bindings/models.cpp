@@ -1,9 +1,10 @@
 #include "backend/exact_scope.h"
 #include "bindings/bindings.h"
 #include "liestack/liestack.h"
-#include "nn/initialize.h"
-#include "nn/pseudo_likelihood.h"
+#include "nn/random/initialize.h"
+#include "nn/rbm/pseudo_likelihood.h"
 #include "support/named_tensors.h"
+#include "train/data/copies.h"
 
 #include <c10/core/InferenceMode.h>
 
@@ -102,6 +103,7 @@ template <typename Impl> std::shared_ptr<Impl> as(const AnyLayer& layer) {
 
 TrainOptions train_options(const Keywords& keywords) {
   TrainOptions options;
+  keywords.read("automatic", options.automatic());
   keywords.read("epochs", options.epochs());
   keywords.read("batch_size", options.batch_size());
   keywords.read("lr", options.lr());
@@ -128,13 +130,34 @@ TrainOptions train_options(const Keywords& keywords) {
   return options;
 }
 
-std::vector<std::pair<double, std::optional<double>>> scores_in(const History& history) {
-  std::vector<std::pair<double, std::optional<double>>> scores;
-  scores.reserve(history.epochs.size());
+// Each epoch's loss and validation score, and the fields of each stage's plan.
+py::tuple as_python(const History& history) {
+  py::list scores;
   for (const History::Epoch& epoch : history.epochs) {
-    scores.emplace_back(epoch.loss, epoch.validation);
+    scores.append(py::make_tuple(epoch.loss, epoch.validation));
   }
-  return scores;
+  py::dict plans;
+  for (const Plan& plan : history.plans) {
+    py::dict fields;
+    for_each_field(plan, [&]<typename T>(const char* name, const T& field) {
+      if constexpr (std::is_enum_v<T>) {
+        fields[name] = name_of(field);
+      } else {
+        fields[name] = field;
+      }
+    });
+    plans[fields.attr("pop")("stage")] = fields;
+  }
+  return py::make_tuple(scores, plans);
+}
+
+template <typename Train> py::tuple without_gil(const Train& train) {
+  History history;
+  {
+    const py::gil_scoped_release no_gil;
+    history = train();
+  }
+  return as_python(history);
 }
 
 void bind_layers(py::module_& module) {
@@ -151,6 +174,14 @@ void bind_layers(py::module_& module) {
           "decode",
           [](const AnyLayer& layer, const at::Tensor& code) {
             return as<LieAutoencoderImpl>(layer)->decode(code).detach();
+          },
+          InOwnSettings())
+      .def(
+          "order_components",
+          [](const AnyLayer& layer, const at::Tensor& inputs,
+             const std::optional<at::Tensor>& weights) {
+            return order_components(as<LieAutoencoderImpl>(layer), inputs,
+                                    weights.value_or(at::Tensor()));
           },
           InOwnSettings())
       .def(
@@ -205,8 +236,7 @@ void bind_layers(py::module_& module) {
       "pretrain",
       [](const std::vector<AnyLayer>& layers, const at::Tensor& inputs, const py::dict& keywords) {
         const TrainOptions options = train_options(Keywords(keywords));
-        const py::gil_scoped_release no_gil;
-        return scores_in(pretrain(layers, inputs, options));
+        return without_gil([&] { return pretrain(layers, inputs, options); });
       },
       InOwnSettingsWithGil());
 }
@@ -217,15 +247,28 @@ auto fine_tune_by_keywords(const Stack& stack, const at::Tensor& inputs, const a
   FineTuneOptions options(train_options(keywords));
   keywords.read("dropout", options.dropout());
   keywords.read("input_dropout", options.input_dropout());
+  keywords.read("input_noise", options.input_noise());
   keywords.read("radius", options.radius());
   keywords.read("validation_split", options.validation_split());
-  const py::gil_scoped_release no_gil;
-  return scores_in(fine_tune(stack, inputs, targets, options));
+  return without_gil([&] { return fine_tune(stack, inputs, targets, options); });
 }
 
 void bind_stacks(py::module_& module) {
   py::class_<Stack>(module, "Stack", py::module_local())
       .def("fine_tune", fine_tune_by_keywords, InOwnSettingsWithGil())
+      .def(
+          "to",
+          [](const Stack& stack, const at::Tensor& like) {
+            const bool widens =
+                like.element_size() > stack->layers().front()->weight.element_size();
+            stack.ptr()->to(like.scalar_type());
+            for (const Dense& layer : stack->layers()) {
+              if (widens && is_tagged_orthonormal(layer->weight)) {
+                make_orthonormal(layer->weight); // To the digits of the wider type.
+              }
+            }
+          },
+          InOwnSettings())
       .def("certified_radius", certified_radius, InOwnSettings())
       .def("predict", predict, InOwnSettings())
       .def("save", save_stack, InOwnSettings())
@@ -235,6 +278,14 @@ void bind_stacks(py::module_& module) {
             export_torchscript(stack, path);
           },
           InOwnSettings());
+  module.def(
+      "count_distinct",
+      [](const at::Tensor& inputs, const std::optional<at::Tensor>& weights) {
+        const detail::Rows rows(inputs, inputs.options());
+        const detail::Selection all(rows.size(), weights.value_or(at::Tensor()));
+        return distinct(all, keys_of(rows, all)).size();
+      },
+      InOwnSettings());
   module.def("make_encoder", make_encoder, InOwnSettings());
   module.def(
       "make_classifier",

@@ -1,8 +1,8 @@
 #include "bindings/bindings.h"
 #include "liestack/stiefel/geometry.h"
-#include "nn/layer_weights.h"
-#include "stiefel/drift_watch.h"
-#include "stiefel/tag_storage.h"
+#include "nn/tagging/layer_weights.h"
+#include "stiefel/tag/drift_watch.h"
+#include "stiefel/tag/tag_storage.h"
 
 #include <torch/csrc/autograd/variable.h>
 
@@ -48,7 +48,7 @@ void bind_tags(py::module_& module) {
   module.def("read_tag", [](const at::Tensor& weight) { return weight.name(); });
   module.def("write_tag", [](const at::Tensor& weight, const std::string& tag) {
     torch::autograd::impl::set_name(weight, tag);
-    detail::vouch_for(weight);
+    detail::record_as_on_manifold(weight);
   });
   module.def("is_tagged_orthonormal", is_tagged_orthonormal);
   module.def("is_tagged_orthogonal", is_tagged_orthogonal);

@@ -2,10 +2,10 @@
 
 #include "step/refusals.h"
 #include "stiefel/drift.h"
-#include "stiefel/drift_watch.h"
 #include "stiefel/lengths.h"
 #include "stiefel/polar.h"
-#include "stiefel/tag_storage.h"
+#include "stiefel/tag/drift_watch.h"
+#include "stiefel/tag/tag_storage.h"
 #include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
@@ -64,7 +64,7 @@ void Factor::write(const at::Tensor& value) const {
   target.copy_(constraint ? from_matrices(value, MatrixForm(target, constraint), target.sizes())
                           : value);
   torch::autograd::impl::bump_version(target);
-  vouch_for(target);
+  record_as_on_manifold(target);
 }
 
 // The velocity of `vector`, and the n×n matrices of its normal part.

@@ -302,7 +302,7 @@ at::Tensor Lbfgs::step(const std::vector<Weight>& variables, const LbfgsSettings
   check(settings);
   TORCH_CHECK(!variables.empty(), "L-BFGS has no parameters to optimize");
   const int64_t layout = layout_of(variables);
-  if (layout != layout_ && doubts_tags) {
+  if (layout != layout_ && checks_for_lost_tags) {
     refuse_lost_tags_among(variables);
   }
   const Backup backup(*this, variables);

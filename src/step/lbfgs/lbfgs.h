@@ -37,7 +37,7 @@ class Lbfgs {
   void restore(const std::vector<Weight>& variables, const std::vector<at::Tensor>& state);
 
   /// Whether the first step looks for tags that were lost.
-  bool doubts_tags = true;
+  bool checks_for_lost_tags = true;
 
  private:
   class Backup;

@@ -14,9 +14,6 @@ from torch import Tensor
 
 Array = NDArray[Any]
 
-# Sorting copies the rows, so larger data keeps its order.
-_MOST_SORTED_ENTRIES = 1_000_000
-
 
 def as_tensor(rows: Any) -> Tensor:
     """An array or a CSR matrix, without a copy where torch can share its memory."""
@@ -53,11 +50,50 @@ def _suit_float32(targets: Array) -> bool:
     return bool((np.finfo(np.float32).eps * sizes <= 1e-4 * targets.std(axis=0, dtype="f8")).all())
 
 
+def trains_in_float32(rows: Any, targets: Array) -> bool:
+    """Whether its rounding would be far below what varies in each column."""
+    some = rows[:: 1 + rows.shape[0] // 256]
+    parts = [some, rows.min(axis=0), rows.max(axis=0)]
+    some, least, most = (np.asarray(p.toarray() if sparse.issparse(p) else p, "f8") for p in parts)
+    sizes, ranges = np.maximum(-least, most), most - least
+    middles = np.median(some, axis=0)
+    spreads = np.median(np.abs(some - middles), axis=0)
+    offsets_fit = np.abs(middles) <= 100 * np.where(spreads > 0, spreads, ranges)
+    sizes_fit = (sizes == 0) | ((sizes > 1e-12) & (sizes < 1e15))
+    return bool((sizes_fit & (offsets_fit | (ranges <= 1e-13 * sizes))).all()) and _suit_float32(
+        targets
+    )
+
+
 def checked(estimator: Any, X: Any, *y: Any, reset: bool = False, **options: Any) -> Any:
     """`validate_data`, which leaves any real type as it is."""
     if not reset:
         check_is_fitted(estimator)
     return validate_data(estimator, X, *y, reset=reset, accept_sparse="csr", **options)
+
+
+def checked_weights(sample_weight: Any, X: Any) -> Array | None:
+    if sample_weight is None:
+        return None
+    return np.asarray(
+        _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    )
+
+
+def labelled_part(y: Any, unlabelled: Any) -> tuple[Array, Array]:
+    """The indices of the rows whose target is not `unlabelled`, and those targets."""
+    # As objects, since numpy would turn a -1 among strings into a string.
+    values = np.asarray(y, dtype=None if hasattr(y, "dtype") else object)
+    is_nan = unlabelled != unlabelled
+    marks = (values != values if is_nan else values == unlabelled).reshape(len(values), -1)
+    if values.dtype.kind == "U":
+        marks = marks | (values == str(unlabelled)).reshape(marks.shape)
+    if (partly := np.flatnonzero(marks.any(axis=1) & ~marks.all(axis=1))).size:
+        raise ValueError(f"row {partly[0]} of y has only some of its targets: give it all or none")
+    kept = np.flatnonzero(~marks[:, 0])
+    if not kept.size:
+        raise ValueError(f"no row has a target, since all of y is unlabelled={unlabelled!r}")
+    return kept, np.array(values[kept].tolist()) if values.dtype == object else values[kept]
 
 
 def map_dense(function: Callable[[Tensor], Tensor], rows: Any, like: Tensor) -> Array:
@@ -84,24 +120,17 @@ class Examples(NamedTuple):
     weights: Tensor | None
 
 
-def examples(X: Any, y: Array | None, sample_weight: Any, may_copy: bool = True) -> Examples:
-    """Small data is sorted, so that neither the rows' order nor their units change the result."""
-    weights = None
-    if sample_weight is not None:
-        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+def examples(X: Any, y: Array | None, sample_weight: Any, most_sorted: int = 1_000_000) -> Examples:
+    """Small data is sorted, so that neither the rows' order nor their units change the result.
+
+    Sorting copies the rows, so data of more than `most_sorted` entries keeps its order.
+    """
+    weights = checked_weights(sample_weight, X)
     y = np.zeros(X.shape[0]) if y is None else y
-    if math.prod(X.shape) <= _MOST_SORTED_ENTRIES and (weights is None or weights.any()):
+    if math.prod(X.shape) <= most_sorted and (weights is None or weights.any()):
         X = X.toarray() if sparse.issparse(X) else X
         kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         order = kept[np.lexsort([_keys(y[kept].reshape(len(kept), -1)), _keys(X[kept])])]
-        if (
-            may_copy
-            and weights is not None
-            and weights.sum() * X.size <= _MOST_SORTED_ENTRIES * len(y)
-            and not (weights % 1).any()
-        ):
-            # The core's result would differ from that of copies by rounding, which training grows.
-            order, weights = order.repeat(weights[order].astype(int)), None
         X, y, weights = X[order], y[order], None if weights is None else weights[order]
     return Examples(as_tensor(X), as_tensor(y), None if weights is None else as_tensor(weights))
 

@@ -24,8 +24,7 @@ class LieAutoencoder(LayerTransformer):
     epochs, batch_size, learning_rate : default=None
         By default they follow the data.
     optimizer : {"sgd", "lbfgs"}, default=None
-        L-BFGS takes all rows in each step, and goes on to the minimum. It is the default for
-        little data.
+        L-BFGS takes all rows in each step, and goes on to the minimum. The default is SGD.
     verbose : int, default=0
         Whether to show a progress bar.
     random_state : int, RandomState or None, default=None
@@ -33,11 +32,16 @@ class LieAutoencoder(LayerTransformer):
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        Orthonormal rows, or columns if there are more components than features.
+        Orthonormal rows, or columns if there are more components than features. They are ordered
+        by falling variance, and the largest entry of each is positive.
+    explained_variance_ : ndarray of shape (n_components,)
+        The variance of the scaled features along each component.
     scaling_ : ndarray of shape (2, n_features)
         The components are for `(X - scaling_[0]) / scaling_[1]`.
     loss_curve_ : list of float
         The mean loss of each epoch.
+    plan_ : dict
+        What was chosen for the training.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -80,13 +84,13 @@ class LieAutoencoder(LayerTransformer):
         """Learns the components. `y` is ignored."""
         self._validate_params()
         X = checked(self, X, reset=True)
-        inputs, _, weights = examples(X, None, sample_weight)
+        inputs, _, weights = examples(X, None, sample_weight, most_sorted=50_000)
         width = self.n_components or min(64, max(1, X.shape[1] // 2))
         seed = draw_seed(self.random_state)
         options = {"activation": self.activation, "scaled": self.scaled}
         layer = Layer("lie", X.shape[1], width, float_like(X), seed, options)
         with progress_bars(self.verbose) as show:
-            history = _core.pretrain(
+            history, self.plan_ = _core.pretrain(
                 [layer.core],
                 inputs,
                 {
@@ -99,6 +103,10 @@ class LieAutoencoder(LayerTransformer):
                     "on_progress": show,
                 },
             )
+        # With Bessel's correction, as in PCA.
+        rows = len(inputs) if weights is None else int(weights.count_nonzero())
+        variances = layer.core.order_components(inputs, weights) * rows / max(1, rows - 1)
+        self.explained_variance_ = variances.to(layer.like).numpy()
         self._layer, self._n_features_out = layer, width
         self.loss_curve_ = [loss for loss, _ in history]
         return self

@@ -76,6 +76,8 @@ class RBM(LayerTransformer):
         The hidden states of the persistent chains.
     scaling_ : ndarray of shape (2, n_features)
         The other attributes are for `(X - scaling_[0]) / scaling_[1]`. Categorical units have none.
+    plan_ : dict
+        What was chosen for the last training.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -170,7 +172,7 @@ class RBM(LayerTransformer):
         seed = draw_seed(self.random_state_)
         with progress_bars(verbose) as show:
             options = {**schedule, "seed": seed, "row_weights": weights, "on_progress": show}
-            _core.pretrain([self._layer.core], inputs, options)
+            _, self.plan_ = _core.pretrain([self._layer.core], inputs, options)
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "RBM":
@@ -207,7 +209,8 @@ class RBM(LayerTransformer):
                     f"the first call takes each column's range from its rows, and {X.shape[0]} are "
                     f"too few: pass at least {_FEWEST_ROWS_FOR_A_SCALING}, or data within [0, 1]"
                 )
-        self._train(self._clamped(X), sample_weight, {"epochs": 1, "batch_size": 2**62}, verbose=0)
+        schedule = {"epochs": 1, "batch_size": 2**62, "automatic": False}
+        self._train(self._clamped(X), sample_weight, schedule, verbose=0)
         return self
 
     def gibbs(self, v: Any, steps: int = 1) -> Array:

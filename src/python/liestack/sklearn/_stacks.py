@@ -1,18 +1,29 @@
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import pairwise
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, check_X_y
 from torch import Tensor
 
 from liestack import _core
-from liestack.sklearn._data import Array, as_tensor, checked, examples, float_like
+from liestack.sklearn._data import (
+    Array,
+    as_tensor,
+    checked,
+    checked_weights,
+    examples,
+    float_like,
+    labelled_part,
+    trains_in_float32,
+)
 from liestack.sklearn._models import Layer, Stack, all_or_nothing, draw_seed, progress_bars
 
 _PARAMETERS = """
@@ -33,7 +44,20 @@ _PARAMETERS = """
         Of fine-tuning.
     optimizer : {"adam", "sgd", "lbfgs"}, default="adam"
         Of fine-tuning. SGD needs a `learning_rate`.
-    weight_decay, dropout, input_dropout : float, default=0
+    weight_decay : float, default=0
+    dropout, input_dropout : float, default=None
+        The shares of the hidden units and of the features that are dropped in each step.
+    input_noise : float, default=None
+        Normal noise on each feature in training, as a share of its spread.
+    automatic : bool, default=True
+        With False, what is None takes a fixed value, and all other help in `plan_` is off.
+    unlabelled : label or float, default=None
+        Rows with this target are pretrained on, and not fine-tuned on. It is usually -1 for a
+        classifier, and `np.nan` for a regressor.
+    class_weight : dict, "balanced" or None, default=None
+        For a classifier: a factor on the weight of each class's rows in fine-tuning.
+    warm_start : bool, default=False
+        Whether `fit` fine-tunes the fitted stack further, instead of starting anew.
     radius : float, default=0
         For a classifier: if it is not 0, the Lie layers are built and trained so that each row's
         `certified_radius` is about this large. Their activation is then "maxmin" by default.
@@ -48,6 +72,8 @@ _PARAMETERS = """
     Attributes
     ----------
     hidden_layer_sizes_ : tuple of int
+    plan_ : dict
+        What was chosen for each stage of the last `fit`, such as `plan_["fine-tuning"]["epochs"]`.
     loss_curve_ : list of float
         The mean loss of each epoch of fine-tuning.
     validation_scores_ : list of float
@@ -55,9 +81,17 @@ _PARAMETERS = """
     """
 
 
-def _default_widths(features: int) -> tuple[int, int]:
-    width = min(256, max(64, 2 * features))
+def _default_widths(rows: int, features: int) -> tuple[int, int]:
+    # Many rows can fill more units. A wide table with few rows cannot, and each would cost much.
+    width = max(2 * features, 128 if rows >= 3000 else 0)
+    width = max(64, min(256, width, 32 * (rows // features)))
     return width, width // 2
+
+
+class _Rows(NamedTuple):
+    X: Any
+    y: Any
+    weights: Array | None
 
 
 class _StackEstimator(BaseEstimator):
@@ -71,8 +105,13 @@ class _StackEstimator(BaseEstimator):
         "learning_rate": [Interval(Real, 0, None, closed="neither"), None],
         "optimizer": [StrOptions({"adam", "sgd", "lbfgs"})],
         "weight_decay": [Interval(Real, 0, None, closed="left")],
-        "dropout": [Interval(Real, 0, 1, closed="left")],
-        "input_dropout": [Interval(Real, 0, 1, closed="left")],
+        "dropout": [Interval(Real, 0, 1, closed="left"), None],
+        "input_noise": [Interval(Real, 0, None, closed="left"), None],
+        "automatic": ["boolean"],
+        "unlabelled": "no_validation",
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "warm_start": ["boolean"],
+        "input_dropout": [Interval(Real, 0, 1, closed="left"), None],
         "radius": [Interval(Real, 0, None, closed="left")],
         "validation_fraction": [Interval(Real, 0, 1, closed="left")],
         "verbose": ["verbose"],
@@ -91,10 +130,15 @@ class _StackEstimator(BaseEstimator):
         learning_rate: float | None = None,
         optimizer: str = "adam",
         weight_decay: float = 0.0,
-        dropout: float = 0.0,
-        input_dropout: float = 0.0,
+        dropout: float | None = None,
+        input_dropout: float | None = None,
+        input_noise: float | None = None,
         radius: float = 0.0,
         validation_fraction: float = 0.0,
+        automatic: bool = True,
+        unlabelled: Any = None,
+        class_weight: dict[Any, float] | str | None = None,
+        warm_start: bool = False,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -109,45 +153,89 @@ class _StackEstimator(BaseEstimator):
         self.weight_decay = weight_decay
         self.dropout = dropout
         self.input_dropout = input_dropout
+        self.input_noise = input_noise
         self.radius = radius
         self.validation_fraction = validation_fraction
+        self.automatic = automatic
+        self.unlabelled = unlabelled
+        self.class_weight = class_weight
+        self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state
 
     def _add_head(self, layers: list[_core.Layer], outputs: int, seed: int) -> _core.Stack:
         raise NotImplementedError
 
-    def _fit(self, X: Any, y: Array, sample_weight: Any, outputs: int) -> None:
+    def _goes_on(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
+
+    def _split(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> tuple[_Rows, _Rows]:
+        """All rows, and the labelled ones, both checked."""
+        self._validate_params()
         if self.layer != "lie" and self.activation not in (None, "sigmoid"):
             raise ValueError(f"{self.layer} layers are sigmoid, got activation {self.activation!r}")
         if self.radius and self.layer != "lie":
             raise ValueError(f'radius needs layer="lie", got {self.layer!r}')
         if self.optimizer == "sgd" and self.learning_rate is None:
             raise ValueError('optimizer="sgd" needs a learning_rate')
-        # Copies of a row could fall on both sides of a split.
-        inputs, targets, weights = examples(X, y, sample_weight, not self.validation_fraction)
+        if self.unlabelled is None or y is None:
+            X, y = checked(self, X, y, reset=not self._goes_on(), **options)
+            rows = _Rows(X, y, checked_weights(sample_weight, X))
+            return rows, rows
+        X = checked(self, X, reset=not self._goes_on())
+        rows = _Rows(X, None, checked_weights(sample_weight, X))
+        check_consistent_length(X, y)
+        kept, y = labelled_part(y, self.unlabelled)
+        weights = None if rows.weights is None else rows.weights[kept]
+        return rows, _Rows(*check_X_y(X[kept], y, accept_sparse="csr", **options), weights)
+
+    def _pretrained(self, rows: _Rows, like: Tensor, options: dict[str, Any]) -> list[_core.Layer]:
+        features = rows.X.shape[1]
+        inputs, _, weights = examples(rows.X, None, rows.weights)
+        count = _core.count_distinct(inputs, weights)
         asked = self.hidden_layer_sizes
-        widths = _default_widths(X.shape[1]) if asked is None else np.atleast_1d(asked).tolist()
+        widths = (
+            _default_widths(count, features) if asked is None else np.atleast_1d(asked).tolist()
+        )
         if not all(isinstance(width, Integral) for width in widths):
             raise ValueError(f"hidden_layer_sizes must be whole numbers, got {asked!r}")
-        seed = draw_seed(self.random_state)
-        options: dict[str, Any] = {"activation": self.activation}
+        form: dict[str, Any] = {"activation": self.activation}
         if self.radius:
-            options = {"activation": self.activation or "maxmin", "gain": False, "scaled": False}
-        like = float_like(X, y)
+            form = {"activation": self.activation or "maxmin", "gain": False, "scaled": False}
         layers = [
-            Layer(self.layer, below, width, like, seed + i, options).core
-            for i, (below, width) in enumerate(pairwise([X.shape[1], *widths]))
+            Layer(self.layer, below, width, like, options["seed"] + i, form).core
+            for i, (below, width) in enumerate(pairwise([features, *widths]))
         ]
+        epochs = self.pretrain_epochs
+        if epochs is None and self.automatic and self.layer == "lie" and count <= features:
+            epochs = 0  # The subspace of so few rows would miss most of any new row.
+        options = {**options, "epochs": epochs, "row_weights": weights}
+        _, self.plan_ = _core.pretrain(layers, inputs, options)
+        self.hidden_layer_sizes_ = tuple(widths)
+        return layers
+
+    def _fit(self, rows: _Rows, labelled: _Rows, outputs: int) -> None:
+        seed = draw_seed(self.random_state)
+        inputs, targets, weights = examples(*labelled)
+        like = float_like(rows.X, labelled.y)
+        # Float32 is up to four times as fast, and its rounding is lost in the noise of the steps.
+        is_rough = self.automatic and self.optimizer != "lbfgs" and not self.radius
+        narrow = like.float() if is_rough and trains_in_float32(rows.X, labelled.y) else like
         with progress_bars(self.verbose) as show:
-            shared = {"seed": seed, "row_weights": weights, "on_progress": show}
-            _core.pretrain(layers, inputs, {**shared, "epochs": self.pretrain_epochs})
-            stack = self._add_head(layers, outputs, seed + len(layers))
-            history = stack.fine_tune(
+            shared = {"seed": seed, "automatic": self.automatic, "on_progress": show}
+            if self._goes_on():
+                stack, self.plan_ = deepcopy(self._stack), {}
+                stack.core.to(narrow)
+            else:
+                layers = self._pretrained(rows, narrow, shared)
+                stack = Stack(self._add_head(layers, outputs, seed + len(layers)))
+                self.loss_curve_: list[float] = []
+            history, plan = stack.core.fine_tune(
                 inputs,
                 targets,
                 {
                     **shared,
+                    "row_weights": weights,
                     "epochs": self.epochs,
                     "batch_size": self.batch_size,
                     "lr": self.learning_rate,
@@ -155,14 +243,23 @@ class _StackEstimator(BaseEstimator):
                     "weight_decay": self.weight_decay,
                     "dropout": self.dropout,
                     "input_dropout": self.input_dropout,
+                    "input_noise": self.input_noise,
                     "radius": self.radius,
                     "validation_split": self.validation_fraction,
                 },
             )
-        self._stack = Stack(stack)
-        self.hidden_layer_sizes_ = tuple(widths)
-        self.loss_curve_ = [loss for loss, _ in history]
+        stack.core.to(like)
+        self._stack, self.plan_ = stack, self.plan_ | plan
+        self.loss_curve_ = self.loss_curve_ + [loss for loss, _ in history]
         self.validation_scores_ = [score for _, score in history if score is not None]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (
+            "automatic" not in state
+        ):  # Pickled by 0.2.0, where a dropout of 0 left the choice to us.
+            state = type(self)().get_params() | state
+            state |= {name: state[name] or None for name in ["dropout", "input_dropout"]}
+        super().__setstate__(state)
 
     def _outputs(self, X: Any) -> Tensor:
         rows = as_tensor(checked(self, X))
@@ -199,13 +296,23 @@ class StackClassifier(ClassifierMixin, _StackEstimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "StackClassifier":
         """Pretrains on `X`, and fine-tunes on the labels `y`."""
-        self._validate_params()
-        X, y = checked(self, X, y, reset=True)
+        rows, (X, y, weights) = self._split(X, y, sample_weight)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y must have at least 2 classes, but it has one class: {classes[0]}")
-        self._fit(X, labels, sample_weight, len(classes))
+        if self._goes_on() and not np.array_equal(classes, self.classes_):
+            raise ValueError(
+                f"warm_start needs the classes of the last fit, {self.classes_}, got {classes}"
+            )
+        if self.class_weight is not None:
+            weights = np.ones(len(y)) if weights is None else weights
+            if self.class_weight == "balanced":  # By the classes' weights, and not their rows.
+                totals = np.bincount(labels, weights)
+                weights = weights / np.where(totals > 0, totals, 1)[labels]
+            else:
+                weights = weights * compute_sample_weight(self.class_weight, y)
+        self._fit(rows, _Rows(X, labels, weights), len(classes))
         self.classes_ = classes
         return self
 
@@ -233,11 +340,12 @@ class StackRegressor(RegressorMixin, _StackEstimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "StackRegressor":
         """Pretrains on `X`, and fine-tunes on the targets `y`, which may be in any units."""
-        self._validate_params()
-        if self.radius:
-            raise ValueError(f"radius is for classifiers: leave it at 0, got {self.radius}")
-        X, y = checked(self, X, y, reset=True, multi_output=True, y_numeric=True)
-        self._fit(X, y, sample_weight, 1 if y.ndim == 1 else y.shape[1])
+        rows, labelled = self._split(X, y, sample_weight, multi_output=True, y_numeric=True)
+        for name in ["radius", "class_weight"]:
+            if value := getattr(self, name):
+                raise ValueError(f"{name} is for classifiers: leave it unset, got {value}")
+        y = labelled.y
+        self._fit(rows, labelled, 1 if y.ndim == 1 else y.shape[1])
         self._is_flat = y.ndim == 1
         return self
 

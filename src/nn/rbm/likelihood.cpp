@@ -1,0 +1,232 @@
+#include "liestack/nn/rbm_likelihood.h"
+
+#include "backend/products.h"
+#include "nn/checks.h"
+#include "nn/rbm/kernels.h"
+#include "nn/rbm/pseudo_likelihood.h"
+#include "nn/rbm/units.h"
+#include "support/checksum.h"
+#include "support/interrupt.h"
+
+#include <torch/utils.h>
+
+#include <cmath>
+
+namespace liestack {
+namespace {
+
+using detail::Side;
+
+/// One side of an RBM with its bias, and the weight that takes its states as input.
+struct Half {
+  Side side;
+  torch::Tensor bias, weight;
+
+  /// The states of one unit; 0 if they cannot be counted.
+  [[nodiscard]] int64_t states() const {
+    return side.units == Units::Bernoulli ? 2 : side.categories;
+  }
+  [[nodiscard]] int64_t units() const {
+    return bias.size(0) / std::max<int64_t>(1, side.categories);
+  }
+  [[nodiscard]] double all_states() const {
+    return states() == 0 ? HUGE_VAL : std::pow(states(), units());
+  }
+};
+
+std::pair<Half, Half> halves_of(const RBM& rbm, at::ScalarType type) {
+  const torch::Tensor weight = rbm->weight.to(type);
+  return {{detail::visible_side(rbm->options), rbm->visible_bias.to(type), weight},
+          {detail::hidden_side(rbm->options), rbm->hidden_bias.to(type), weight.t()}};
+}
+
+// The free energy of one side's states, with the other side summed out.
+torch::Tensor marginal_energy(const torch::Tensor& states, const Half& own, const Half& other) {
+  return detail::own_energy(own.side.units, states, own.bias) -
+         detail::log_normalizer(other.side, torch::linear(states, own.weight, other.bias));
+}
+
+// log Σ exp(−energy) over all states of the `own` side.
+double enumerate(const Half& own, const Half& other) {
+  const auto count = std::llround(own.all_states());
+  const int64_t piece = std::max<int64_t>(1, (int64_t{1} << 18) / own.weight.size(0));
+  const auto integers = own.weight.options().dtype(torch::kLong);
+  const torch::Tensor places = torch::pow(own.states(), torch::arange(own.units(), integers));
+  torch::Tensor total = torch::full({}, -HUGE_VAL, own.weight.options());
+  for (int64_t begin = 0; begin < count; begin += piece) {
+    detail::allow_interrupt();
+    const torch::Tensor numbers =
+        torch::arange(begin, std::min<int64_t>(count, begin + piece), integers);
+    const torch::Tensor digits = numbers.unsqueeze(1).div(places, "trunc").remainder(own.states());
+    const torch::Tensor states =
+        own.side.categories > 0 ? torch::one_hot(digits, own.states()).flatten(1) : digits;
+    total = total.logaddexp(
+        marginal_energy(states.to(own.weight.dtype()), own, other).neg().logsumexp(0));
+  }
+  return total.item<double>();
+}
+
+// The visible bias of the weightless RBM that annealing starts from.
+torch::Tensor starting_bias(const RBM& rbm, const torch::Tensor& data) {
+  if (!data.defined()) {
+    return rbm->visible_bias;
+  }
+  // The start only shortens the path, so some of the rows will do.
+  constexpr int64_t kMostEntries = int64_t{1} << 24;
+  detail::check_rows(rbm->name(), data, rbm->options.visible());
+  const int64_t step = 1 + (data.size(0) * rbm->weight.size(1) / kMostEntries);
+  const torch::Tensor rows =
+      data.slice(0, 0, data.size(0), step).to(rbm->weight.device(), rbm->weight.scalar_type());
+  return detail::bias_for_mean(detail::visible_side(rbm->options),
+                               detail::visible_rows(*rbm, rows));
+}
+
+// log p(the state of one random unit of each row | its other units), for one-hot rows.
+torch::Tensor log_conditional(const torch::Tensor& states, const torch::Tensor& unit,
+                              const Half& visible, const Half& hidden) {
+  const int64_t categories = visible.side.categories;
+  const torch::Tensor columns = unit * categories + torch::arange(categories, unit.options());
+  const torch::Tensor rest =
+      torch::linear(states.scatter(1, columns, 0), visible.weight, hidden.bias);
+  std::vector<torch::Tensor> logits;
+  for (const torch::Tensor& column : columns.unbind(1)) {
+    logits.push_back(
+        visible.bias.index_select(0, column) +
+        detail::log_normalizer(hidden.side, rest + hidden.weight.index_select(0, column)));
+  }
+  return (torch::stack(logits, 1).log_softmax(1) * states.gather(1, columns)).sum(1);
+}
+
+torch::Tensor discrete_rows(const RBM& rbm, const torch::Tensor& visible) {
+  detail::check_stochastic(rbm->options, "the pseudo-likelihood");
+  TORCH_CHECK(rbm->options.visible_units() != Units::Gaussian,
+              "the pseudo-likelihood needs Bernoulli or categorical visible units");
+  return detail::visible_rows(*rbm, visible);
+}
+
+// With the unit of each row picked by its number in [0, 1) among the `draws`.
+torch::Tensor pseudo_log_likelihood_at(const RBM& rbm, const torch::Tensor& states,
+                                       const torch::Tensor& draws) {
+  const auto [own, other] = halves_of(rbm, rbm->weight.scalar_type());
+  const torch::Tensor unit = (draws * own.units()).to(torch::kLong);
+  if (own.side.categories > 0) {
+    return own.units() * log_conditional(states, unit, own, other);
+  }
+  const torch::Tensor change = 1 - 2 * states.gather(1, unit);
+  const torch::Tensor input = detail::training_linear(states, own.weight, other.bias);
+  const torch::Tensor flipped =
+      input.addcmul(other.weight.index_select(0, unit.squeeze(1)), change);
+  const torch::Tensor rise = detail::log_normalizer(other.side, input) -
+                             detail::log_normalizer(other.side, flipped) -
+                             change.squeeze(1) * own.bias.index_select(0, unit.squeeze(1));
+  return own.units() * torch::log_sigmoid(rise);
+}
+
+void check_normalizable(const RBM& rbm) {
+  if (rbm->options.visible_units() == Units::Gaussian &&
+      rbm->options.hidden_units() == Units::Gaussian) {
+    const auto norm = torch::linalg_matrix_norm(rbm->weight.to(torch::kDouble), 2).item<double>();
+    TORCH_CHECK(norm < 1,
+                "with Gaussian units on both sides, Z is finite only for a weight of "
+                "spectral norm below 1, got ",
+                norm);
+  }
+}
+
+} // namespace
+
+torch::Tensor free_energy(const RBM& rbm, const torch::Tensor& visible) {
+  detail::check_stochastic(rbm->options, "the free energy");
+  const auto [own, other] = halves_of(rbm, rbm->weight.scalar_type());
+  torch::Tensor energy = marginal_energy(detail::visible_rows(*rbm, visible), own, other);
+  // A density of raw values is thinner by their units.
+  return own.side.units == Units::Gaussian ? energy + rbm->input_scaling[1].log().sum() : energy;
+}
+
+torch::Tensor pseudo_log_likelihood(const RBM& rbm, const torch::Tensor& visible,
+                                    const Noise& noise) {
+  const torch::Tensor states = discrete_rows(rbm, visible);
+  TORCH_CHECK((states.eq(0) | states.eq(1)).all().item<bool>(),
+              "the pseudo-likelihood needs rows of zeros and ones: binarise the data");
+  return pseudo_log_likelihood_at(rbm, states,
+                                  noise.uniform_like(states.slice(1, 0, 1).to(torch::kDouble)));
+}
+
+torch::Tensor detail::pseudo_log_likelihood_by_content(const RBM& rbm, const torch::Tensor& visible,
+                                                       uint64_t seed) {
+  const torch::Tensor states = discrete_rows(rbm, visible);
+  const torch::Tensor rows =
+      visible.detach().to(torch::kCPU, torch::kFloat).add(0).contiguous(); // No −0.
+  const torch::Tensor draws = torch::empty({rows.size(0), 1}, torch::kDouble);
+  const size_t size = rows.size(1) * sizeof(float);
+  for (int64_t i = 0; i < rows.size(0); ++i) {
+    // The checksum is linear, and a product by a large odd number spreads it.
+    const uint64_t sum =
+        checksum(bytes_in(rows).substr(i * size, size), static_cast<uint32_t>(seed));
+    draws.data_ptr<double>()[i] = static_cast<double>((sum * 0x9e3779b97f4a7c15U) >> 11U) * 0x1p-53;
+  }
+  return pseudo_log_likelihood_at(rbm, states, draws.to(states.device()));
+}
+
+double exact_log_partition(const RBM& rbm) {
+  detail::check_stochastic(rbm->options, "the partition function");
+  const torch::NoGradGuard no_grad;
+  const auto [visible, hidden] = halves_of(rbm, torch::kDouble);
+  TORCH_CHECK(std::min(visible.all_states(), hidden.all_states()) <= 0x1p25,
+              "the exact partition function needs a Bernoulli side of at most 25 units, or a "
+              "categorical one with no more states than that, got an RBM of ",
+              visible.units(), " by ", hidden.units(), ": use estimate_log_partition");
+  return visible.all_states() <= hidden.all_states() ? enumerate(visible, hidden)
+                                                     : enumerate(hidden, visible);
+}
+
+// At temperature β the weight and the hidden bias are scaled by β, and the visible bias lies a
+// share β of the way from the starting one to the model's.
+Estimate estimate_log_partition(const RBM& rbm, const AISOptions& options) {
+  detail::check_stochastic(rbm->options, "the partition function");
+  TORCH_CHECK(options.chains() >= 2, "chains must be at least 2, got ", options.chains());
+  TORCH_CHECK(options.steps() >= 1, "steps must be at least 1, got ", options.steps());
+  const torch::NoGradGuard no_grad;
+  check_normalizable(rbm);
+  const Side visible_units = detail::visible_side(rbm->options);
+  const Side hidden_units = detail::hidden_side(rbm->options);
+  const at::ScalarType type = at::promote_types(rbm->weight.scalar_type(), torch::kFloat);
+  const torch::Tensor weight = rbm->weight.to(type);
+  const torch::Tensor upward = weight.t().contiguous(); // Products are faster by rows.
+  const torch::Tensor hidden_bias = rbm->hidden_bias.to(type);
+  const torch::Tensor start = starting_bias(rbm, options.data()).to(type);
+  const torch::Tensor bias_path = rbm->visible_bias.to(type) - start;
+  const torch::Tensor no_bias = torch::zeros_like(hidden_bias);
+  const Noise noise(options.seed());
+
+  const torch::Tensor start_log_z =
+      detail::log_normalizer(visible_units, start.to(torch::kDouble)) +
+      detail::log_normalizer(hidden_units, no_bias.to(torch::kDouble));
+  const torch::Tensor log_weights = start_log_z.repeat({options.chains()});
+  torch::Tensor hidden = torch::zeros({options.chains(), weight.size(0)}, weight.options());
+  const double rise = 1 / static_cast<double>(options.steps());
+  for (int64_t step = 0; step < options.steps(); ++step) {
+    detail::allow_interrupt();
+    const double beta = static_cast<double>(step) * rise;
+    const torch::Tensor visible =
+        detail::fire(visible_units, detail::matrix_product(hidden.mul_(beta), weight),
+                     start.add(bias_path, beta), noise.fork(2 * step))
+            .state;
+    const torch::Tensor input = detail::matrix_product(visible, upward).add_(hidden_bias);
+    const double next = static_cast<double>(step + 1) * rise;
+    const torch::Tensor gain =
+        hidden_units.units == Units::Bernoulli
+            ? detail::softplus_gain(input, beta, next)
+            : input.square().sum(1).mul_(((next * next) - (beta * beta)) / 2);
+    log_weights.add_(gain.addmv_(visible, bias_path, 1, rise));
+    hidden =
+        detail::fire(hidden_units, input.mul_(next), no_bias, noise.fork((2 * step) + 1)).state;
+  }
+
+  const torch::Tensor largest = log_weights.max();
+  const torch::Tensor weights = (log_weights - largest).exp();
+  return {(weights.mean().log() + largest).item<double>(),
+          (weights.std() / weights.mean()).item<double>() / std::sqrt(options.chains())};
+}
+
+} // namespace liestack

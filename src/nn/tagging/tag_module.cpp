@@ -1,0 +1,88 @@
+#include "liestack/nn/rbm.h"
+#include "nn/tagging/layer_weights.h"
+
+#include <torch/nn/modules/activation.h>
+#include <torch/nn/modules/conv.h>
+#include <torch/nn/modules/linear.h>
+#include <torch/nn/modules/rnn.h>
+
+namespace liestack {
+namespace {
+
+using detail::LayerKind;
+using Layout = std::pair<LayerKind, int64_t>;
+
+template <typename... Kinds> bool is_one_of(const torch::nn::Module& module) {
+  return ((module.as<Kinds>() != nullptr) || ...);
+}
+
+template <typename Convolution, typename... Others>
+std::optional<Layout> convolution_layout(const torch::nn::Module& module) {
+  if (const auto* layer = module.as<Convolution>()) {
+    return Layout(layer->options.transposed() ? LayerKind::TransposedConvolution
+                                              : LayerKind::Convolution,
+                  layer->options.groups());
+  }
+  if constexpr (sizeof...(Others) > 0) {
+    return convolution_layout<Others...>(module);
+  }
+  return std::nullopt;
+}
+
+// A Lie layer is none of these: it is orthonormal already, and must stay so.
+Layout layout_of(const torch::nn::Module& module) {
+  using namespace torch::nn;
+  const int64_t gates = is_one_of<LSTM, LSTMCell>(module) ? 4
+                        : is_one_of<GRU, GRUCell>(module) ? 3
+                        : is_one_of<RNN, RNNCell>(module) ? 1
+                                                          : 0;
+  if (gates > 0) {
+    return {LayerKind::Recurrent, gates};
+  }
+  if (const auto* attention = module.as<MultiheadAttention>()) {
+    return {LayerKind::Attention, attention->options.num_heads()};
+  }
+  const LayerKind kind =
+      is_one_of<Linear, Dense, RBM>(module) ? LayerKind::Linear : LayerKind::Other;
+  return convolution_layout<Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d,
+                            ConvTranspose3d>(module)
+      .value_or(Layout(kind, 1));
+}
+
+void list_parameters(const torch::nn::Module& module, const std::string& prefix,
+                     std::vector<detail::LayerParameter>& list) {
+  const auto [kind, blocks] = layout_of(module);
+  for (const auto& item : module.named_parameters(/*recurse=*/false)) {
+    list.push_back({prefix + item.key(), item.value(), kind, blocks});
+  }
+  for (const auto& child : module.named_children()) {
+    list_parameters(*child.value(), prefix + child.key() + ".", list);
+  }
+}
+
+std::vector<std::string> tag_module(const torch::nn::Module& module, bool has_lengths,
+                                    const WeightFilter& filter) {
+  std::vector<detail::LayerParameter> parameters;
+  list_parameters(module, "", parameters);
+  return detail::tag_weights(parameters, has_lengths, filter);
+}
+
+} // namespace
+
+std::vector<std::string> make_orthonormal(torch::nn::Module& module, const WeightFilter& filter) {
+  return tag_module(module, /*has_lengths=*/false, filter);
+}
+
+std::vector<std::string> make_orthogonal(torch::nn::Module& module, const WeightFilter& filter) {
+  return tag_module(module, /*has_lengths=*/true, filter);
+}
+
+void untag_orthonormal(torch::nn::Module& module) {
+  for (const at::Tensor& parameter : module.parameters()) {
+    if (parameter.dim() >= 2) {
+      untag_orthonormal(parameter);
+    }
+  }
+}
+
+} // namespace liestack
