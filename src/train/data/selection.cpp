@@ -40,7 +40,8 @@ Selection::Selection(int64_t rows, const at::Tensor& weights) : size_(rows) {
 }
 
 double Selection::effective_size() const {
-  return shares_.defined() ? 1 / shares_.dot(shares_).item<double>() : static_cast<double>(size_);
+  return shares_.defined() ? shares_.mul(size_).clamp_max_(1).sum().item<double>()
+                           : static_cast<double>(size_);
 }
 
 at::Tensor Selection::indices() const {

@@ -19,7 +19,8 @@ class Selection {
   /// Whether it is all rows, once each and in order.
   [[nodiscard]] bool is_whole() const { return !indices_.defined(); }
 
-  /// How many equally weighted rows would say as much.
+  /// How many equally weighted rows would say as much: a light row counts in part, and a heavy one
+  /// once.
   [[nodiscard]] double effective_size() const;
 
   /// The index of each row, and its share of the whole weight in float64.

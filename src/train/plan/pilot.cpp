@@ -28,6 +28,15 @@ std::vector<int64_t> marks_up_to(int64_t longest) {
   return marks;
 }
 
+// Of unbalanced classes, the rarer ones decide how much the rows can tell.
+int64_t telling_rows(const Problem& problem, const Selection& rows) {
+  const int64_t commonest =
+      problem.labels.defined()
+          ? problem.labels.index_select(0, rows.indices()).bincount().max().item<int64_t>()
+          : 0;
+  return std::min(rows.size(), 4 * (rows.size() - commonest));
+}
+
 // The errors of the held-out rows, as marks × confidences, while the stack trains at a constant
 // rate.
 at::Tensor learning_curve(const Problem& problem, const Split& fold, Plan plan,
@@ -111,7 +120,7 @@ void choose_by_pilots(Plan& plan, const Problem& problem, bool calibrates,
       linear_error += problem.loss_of(fold.held).item<double>();
     }
     ++plan.pilots;
-    held += fold.held.size();
+    held += telling_rows(problem, fold.held);
     spent += marks[curve.size(0) - 1];
     if (held >= kEnoughHeldOut || spent >= plan.steps) {
       break;

@@ -87,6 +87,15 @@ TEST_F(Plans, RepeatingEveryRowChangesNothing) {
   expect_same_tensors(*repeated, *tuned({}).first, 1e-4);
 }
 
+TEST_F(Plans, RowsCountByHowEvenlyTheyAreWeighted) {
+  const auto noise_under = [&](const at::Tensor& weights) {
+    return plan_of(TrainOptions().epochs(1).row_weights(weights)).input_noise;
+  };
+  const double even = noise_under(at::ones({160}));
+  EXPECT_LT(noise_under(1 + (70.3 * at::arange(160).eq(0))), 1.25 * even);
+  EXPECT_GT(noise_under(1e-3 + at::arange(160).lt(60)), 1.5 * even);
+}
+
 TEST_F(Plans, RowsThatRecurWithOtherLabelsAreEachAnObservation) {
   const at::Tensor flags = at::randint(2, {2000, 8}) * at::arange(8).lt(5);
   const at::Tensor noisy = (flags.select(1, 0) + at::randn({2000})).gt(0.5).to(at::kLong);
