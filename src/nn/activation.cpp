@@ -1,5 +1,6 @@
 #include "liestack/nn/activation.h"
 
+#include "nn/dense_math.h"
 #include "nn/lipschitz/max_min.h"
 #include "support/float_types.h"
 
@@ -28,7 +29,7 @@ at::Tensor activate(Activation activation, const at::Tensor& input) {
   }
 }
 
-at::Tensor deactivate(Activation activation, const at::Tensor& output) {
+at::Tensor detail::deactivate(Activation activation, const at::Tensor& output) {
   const double margin = detail::epsilon(output.scalar_type());
   switch (activation) {
   case Activation::Sigmoid:

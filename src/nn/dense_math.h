@@ -15,6 +15,10 @@ inline bool is_bounded(Activation activation) {
   return activation == Activation::Sigmoid || activation == Activation::Tanh;
 }
 
+/// The input that gives `output`. Saturated outputs are clamped so that it is finite, and what ReLU
+/// and MaxMin have lost stays lost.
+at::Tensor deactivate(Activation activation, const at::Tensor& output);
+
 /// A run of `categories` entries for each of `states`, which it checks, as `weight` takes them.
 at::Tensor one_hot_states(std::string_view owner, const at::Tensor& states, int64_t categories,
                           const at::Tensor& weight);

@@ -4,6 +4,7 @@
 #include "backend/products.h"
 #include "nn/checks.h"
 #include "nn/closed_form.h"
+#include "nn/dense_math.h"
 #include "nn/random/initialize.h"
 #include "nn/scaling.h"
 #include "support/float_types.h"
@@ -77,7 +78,8 @@ torch::Tensor LieAutoencoderImpl::encode(const torch::Tensor& input) const {
 
 torch::Tensor LieAutoencoderImpl::decode(const torch::Tensor& code) const {
   detail::check_input(name(), code, options.hidden(), weight);
-  return detail::to_raw((deactivate(options.activation(), code) / gain).matmul(weight) + centre,
+  return detail::to_raw((detail::deactivate(options.activation(), code) / gain).matmul(weight) +
+                            centre,
                         input_scaling);
 }
 

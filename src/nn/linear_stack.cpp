@@ -76,4 +76,28 @@ void set_to_ridge(const Stack& stack, const Examples& examples) {
   }
 }
 
+void leave_linear_range(const Stack& stack, const at::Tensor& sample) {
+  constexpr double kFaint = 0.02;
+  const ExactScope scope;
+  const auto magnify = [](const DenseImpl& layer, double factor, const at::Tensor& x,
+                          const at::Tensor& mean) {
+    (constraint_of(layer.weight) ? layer.gain : layer.weight).mul_(factor);
+    layer.bias.add_(mean - training_preactivation(layer, x).mean(0));
+  };
+  at::Tensor x = sample;
+  for (size_t i = 0; i + 1 < stack->layers().size(); ++i) {
+    const DenseImpl& layer = *stack->layers()[i];
+    const DenseImpl& next = *stack->layers()[i + 1];
+    const at::Tensor input = training_preactivation(layer, x);
+    const auto spread = input.var(0, /*unbiased=*/false).mean().sqrt().item<double>();
+    if (spread == 0 || spread > kFaint) {
+      return;
+    }
+    const at::Tensor next_mean = training_preactivation(next, output_of(layer, input)).mean(0);
+    magnify(layer, 1 / spread, x, input.mean(0));
+    x = output_of(layer, training_preactivation(layer, x));
+    magnify(next, spread, x, next_mean);
+  }
+}
+
 } // namespace liestack::detail

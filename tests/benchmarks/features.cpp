@@ -30,7 +30,7 @@ constexpr const char* kFile = "benchmark-feature.pt";
 
 // Only the shape of the data decides these times, since every schedule is set.
 liestack::TrainOptions schedule() {
-  return liestack::TrainOptions().epochs(5).batch_size(200);
+  return liestack::TrainOptions().automatic(false).epochs(5).batch_size(200);
 }
 
 at::Tensor table_of(const Size& size) {

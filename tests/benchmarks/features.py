@@ -54,7 +54,7 @@ class Size(NamedTuple):
 
 
 SIZES = {"small": Size(24, 90, 600, 18, 32), "large": Size(640, 2300, 20_000, 330, 192)}
-SCHEDULE = {"pretrain_epochs": 0, "epochs": 5, "batch_size": 200}
+SCHEDULE = {"pretrain_epochs": 0, "epochs": 5, "batch_size": 200, "automatic": False}
 
 
 def installed(alternatives):
@@ -143,8 +143,8 @@ def layers(size):
         {"A PyTorch script": lambda: by_hand.log_likelihood(ours, X, 1000)},
         tolerance=0.5,
     )
-    reducers = (kind(size.columns // 3) for kind in (LieAutoencoder, PCA))
-    yield from methods(*reducers, ["fit", "transform"], X)
+    reducers = (kind(size.columns // 3).fit(X) for kind in (LieAutoencoder, PCA))
+    yield from methods(*reducers, ["transform"], X)
 
 
 def orthonormal_networks(size, X, y):
@@ -189,12 +189,6 @@ def stacks(size):
     yield "certified_radius", lambda: certified.certified_radius(X), {}
 
 
-def defaults(size):
-    X, y = size.table()
-    for name, *calls in methods(StackClassifier(), MLPClassifier(), ["fit"], X, y):
-        yield f"{name}, all defaults", *calls
-
-
 def sparse_tables(size):
     X = sparse.random_array(
         (size.rows // 4, 30 * size.columns), density=0.003, dtype=np.float32, rng=0
@@ -216,7 +210,7 @@ def export(size):
     )
 
 
-GROUPS = [geometry, layers, stacks, sparse_tables, defaults, export]
+GROUPS = [geometry, layers, stacks, sparse_tables, export]
 
 
 def median_times(calls):

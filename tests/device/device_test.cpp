@@ -297,10 +297,15 @@ TEST_F(OnDevice, RawRowsTrainWhetherTheyFitOrNot) {
           TrainOptions().epochs(2).memory_budget(budget).row_weights(data.labels + 0.37);
       pretrain(layers, raw, options);
       const Stack stack = make_regressor(layers, 1);
-      take_device_counts();
-      fine_tune(stack, raw, data.labels, options);
+      const auto uploaded_in = [&](int64_t epochs) {
+        take_device_counts();
+        fine_tune(stack, raw, data.labels, TrainOptions(options).epochs(epochs));
+        return take_device_counts().uploaded;
+      };
+      const int64_t in_one_epoch = uploaded_in(1);
+      const int64_t for_an_epoch = uploaded_in(2) - in_one_epoch;
       if (is_counted() && !where.is_cpu()) { // Data that fits goes there once.
-        EXPECT_EQ(take_device_counts().uploaded < 3 * raw.numel(), budget > 0);
+        EXPECT_EQ(for_an_epoch < raw.numel(), budget > 0) << for_an_epoch;
       }
       return std::vector{predict(stack, raw)};
     };

@@ -161,6 +161,23 @@ def test_unlabelled_rows_are_pretrained_on_and_not_fine_tuned_on(kind, names, ma
         model.fit(X, [mark] * len(X))
 
 
+@pytest.mark.parametrize(
+    "mark, gap, container",
+    [
+        (-1, "-1", list),
+        (-1, "-1", pandas.Series),
+        (np.nan, None, list),
+        (np.nan, None, pandas.array),
+    ],
+)
+def test_unlabelled_rows_are_found_in_any_column_of_text_and_are_not_scored(mark, gap, container):
+    X, y = datasets.load_wine(return_X_y=True)
+    labels = container(["abc"[label] if i % 4 == 0 else gap for i, label in enumerate(y)])
+    model = StackClassifier(unlabelled=mark, epochs=30, random_state=SEED).fit(X, labels)
+    assert list(model.classes_) == list("abc")
+    assert model.score(X, labels) == np.mean(model.predict(X[::4]) == np.array(list("abc"))[y[::4]])
+
+
 def test_a_class_weight_is_a_weight_on_its_rows_in_fine_tuning():
     X = np.random.default_rng(SEED).normal(size=(400, 2))
     y = np.where(np.arange(400) % 5 == 0, "rare", "common")

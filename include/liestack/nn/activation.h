@@ -14,10 +14,6 @@ enum class Activation : uint8_t { Identity, Sigmoid, Tanh, ReLU, MaxMin };
 /// `activation` of `input`.
 at::Tensor activate(Activation activation, const at::Tensor& input);
 
-/// The input that gives `output`. Saturated outputs are clamped so that it is finite, and what ReLU
-/// and MaxMin have lost stays lost.
-at::Tensor deactivate(Activation activation, const at::Tensor& output);
-
 /// "identity", "sigmoid", "tanh", "relu" or "maxmin".
 std::string_view name_of(Activation activation);
 

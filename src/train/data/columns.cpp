@@ -47,10 +47,12 @@ Columns tally(const Rows& rows, const Selection& selection, int64_t categories) 
           (second - first.square()).clamp_min(0).sqrt().cpu()};
 }
 
+constexpr double kGap = 10;
+constexpr int64_t kAnyNumberOfOutliers = INT32_MAX;
+
 // The end of each column without the outliers above it. Those lie beyond a gap: ten times as far
 // from the low end of the bulk as the next value. A long tail has no such gap.
 at::Tensor high_end(const at::Tensor& sample, const at::Tensor& most, int64_t most_outliers) {
-  constexpr double kGap = 10;
   const int64_t tail = std::min(std::max<int64_t>(8, sample.size(0) / 50), sample.size(0) / 8);
   const at::Tensor bottom = std::get<0>(sample.topk(tail, 0, /*largest=*/false))[-1];
   const at::Tensor largest = std::get<0>(sample.topk(4 * tail, 0)).to(most);
@@ -62,19 +64,42 @@ at::Tensor high_end(const at::Tensor& sample, const at::Tensor& most, int64_t mo
   return next.where(is_gap, most).slice(0, 0, most_outliers + 1).amin(0);
 }
 
+// The end of each column without a code for "unknown": one value beyond such a gap, in up to half
+// of the rows.
+at::Tensor end_below_code(const at::Tensor& sample, const at::Tensor& most) {
+  const at::Tensor is_code = sample == most.to(sample.dtype());
+  const at::Tensor next = sample.masked_fill(is_code, -HUGE_VAL).amax(0).to(most);
+  const at::Tensor bottom = sample.amin(0).to(most);
+  return next.where((most - bottom > kGap * (next - bottom)) &
+                        (2 * is_code.sum(0) < sample.size(0)) &
+                        (2 * sample.eq(sample.amin(0)).sum(0) < is_code.logical_not().sum(0)),
+                    most);
+}
+
 void leave_outliers_out(Columns& columns, const Rows& rows, const Selection& selection,
                         int64_t most_outliers) {
   const Selection some = selection.thinned(std::max<int64_t>(256, (1 << 15) / rows.width()));
   // So few values cannot lie beyond such a gap without being this many deviations from the mean.
   const at::Tensor reach = columns.spread.nan_to_num(0, 0) * (some.size() >= 256 ? 4.5 : 2);
+  // A common code leaves the other rows at one end, where their variance is the greatest possible.
+  const at::Tensor is_two_ended = columns.spread.square() > 0.4 * (columns.mean - columns.least) *
+                                                                (columns.most - columns.mean);
+  const auto trim = [&](at::Tensor& end, double sign, const at::Tensor& may_need,
+                        const auto& rule) {
+    if (const at::Tensor far = may_need.nonzero().flatten(); far.numel() > 0) {
+      const at::Tensor sample = rows.in_pieces(some.indices()).cpu().index_select(1, far);
+      end = end.index_copy(0, far, sign * rule(sign * sample, sign * end.index_select(0, far)));
+    }
+  };
   for (const double sign : {1, -1}) {
     at::Tensor& end = sign > 0 ? columns.high : columns.low;
-    if (const at::Tensor far = (sign * (end - columns.mean) > reach).nonzero().flatten();
-        far.numel() > 0) {
-      const at::Tensor sample = rows.in_pieces(some.indices()).cpu().index_select(1, far);
-      end = end.index_copy(
-          0, far, sign * high_end(sign * sample, sign * end.index_select(0, far), most_outliers));
+    const at::Tensor distance = sign * (end - columns.mean);
+    if (most_outliers == kAnyNumberOfOutliers) {
+      trim(end, sign, is_two_ended & (distance > columns.spread), end_below_code);
     }
+    trim(end, sign, distance > reach, [&](const at::Tensor& sample, const at::Tensor& most) {
+      return high_end(sample.minimum(most.to(sample.dtype())), most, most_outliers);
+    });
   }
 }
 
@@ -146,7 +171,7 @@ Survey survey_inputs(const Rows& rows, const Selection& selection, const Dense& 
   return survey(rows, selection, "inputs",
                 !automatic || first->categories > 0 ? 0
                 : magnifies                         ? 2
-                                                    : INT32_MAX,
+                                                    : kAnyNumberOfOutliers,
                 first->categories);
 }
 

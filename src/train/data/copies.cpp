@@ -4,6 +4,7 @@
 
 #include <c10/util/flat_hash_map.h>
 
+#include <numeric>
 #include <span>
 
 namespace liestack::detail {
@@ -13,7 +14,8 @@ constexpr int64_t kMostRowsCompared = 1 << 20;
 
 // Numbers the distinct rows as they first appear, which does not depend on the data's units.
 at::Tensor kinds_in(const Selection& selection, const at::Tensor& keys) {
-  const at::Tensor kinds = keys.index_select(0, selection.indices());
+  const at::Tensor kinds =
+      keys.defined() ? keys.index_select(0, selection.indices()) : selection.indices().clone();
   ska::flat_hash_map<int64_t, int64_t> numbers;
   for (int64_t& each : std::span(kinds.data_ptr<int64_t>(), kinds.numel())) {
     each = numbers.emplace(each, numbers.size()).first->second;
@@ -48,10 +50,10 @@ struct Shuffle {
 } // namespace
 
 at::Tensor keys_of(const Rows& rows, const Selection& selection) {
-  const at::Tensor keys = at::arange(rows.size());
   if (rows.size() > kMostRowsCompared) {
-    return keys;
+    return {};
   }
+  const at::Tensor keys = at::zeros({rows.size()}, at::kLong);
   for (int64_t number = 0; number < selection.pieces(rows.piece_rows()); ++number) {
     const at::Tensor indices = selection.piece(number, rows.piece_rows()).indices.contiguous();
     const at::Tensor batch = rows.batch(indices).cpu();
@@ -65,12 +67,31 @@ at::Tensor keys_of(const Rows& rows, const Selection& selection) {
 }
 
 Selection distinct(const Selection& selection, const at::Tensor& keys) {
-  return keys.size(0) > kMostRowsCompared ? selection : selection.merged(kinds_in(selection, keys));
+  return keys.defined() ? selection.merged(kinds_in(selection, keys)) : selection;
+}
+
+bool are_observations(const Selection& selection, const at::Tensor& keys,
+                      const at::Tensor& pair_keys, bool has_classes) {
+  constexpr int64_t kManyCopies = 5;
+  const at::Tensor copies = kinds_in(selection, pair_keys).bincount();
+  const int64_t pairs = copies.size(0);
+  // A common factor of the counts only says that the table was repeated.
+  const auto* counts = copies.const_data_ptr<int64_t>();
+  const int64_t factor =
+      std::reduce(counts, counts + pairs, int64_t{0}, std::gcd<int64_t, int64_t>);
+  const int64_t inputs = distinct(selection, keys).size();
+  // A table of frequencies lists each input once with each target, so that holding out one of its
+  // rows would leave only the evidence against it.
+  const Selection listed = selection.merged(kinds_in(selection, {}));
+  const bool holds_frequencies = listed.size() == pairs && (has_classes || pairs <= 2 * inputs) &&
+                                 listed.effective_size() < 0.99 * static_cast<double>(pairs);
+  return selection.size() >= kManyCopies * factor * pairs ||
+         (4 * pairs >= 5 * inputs && !holds_frequencies);
 }
 
 Split split(const Selection& selection, const at::Tensor& keys, const at::Tensor& labels,
             double share, const Noise& noise) {
-  if (share == 0) {
+  if (share == 0) { // In the order that a split would give.
     return {selection.part(noise.permutation(selection.size())), Selection(0)};
   }
   const Shuffle shuffle(selection, keys, labels, noise);

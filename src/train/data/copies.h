@@ -3,12 +3,17 @@
 #include "train/data/rows.h"
 
 /// Which rows are copies of each other, and how to hold rows out without leaving a copy behind.
-/// `keys` has a number for each row of the data, which only its copies share. `labels` has each
-/// row's class, or is undefined. Both are on the CPU.
+/// `keys` has a number for each row of the data, which only its copies share, or is undefined if
+/// each row stands for itself. `labels` has each row's class, or is undefined. Both are on the CPU.
 namespace liestack::detail {
 
-/// The keys of the selected rows. Among more than a million rows, copies are not looked for.
+/// The keys of the selected rows. They are undefined for more than a million rows.
 at::Tensor keys_of(const Rows& rows, const Selection& selection);
+
+/// Whether a row that recurs is a new observation, and no copy: if the same inputs often come with
+/// other targets, or many times each. `pair_keys` are the keys of inputs and targets together.
+bool are_observations(const Selection& selection, const at::Tensor& keys,
+                      const at::Tensor& pair_keys, bool has_classes);
 
 /// One of each row of `selection`, with the weight of all its copies.
 Selection distinct(const Selection& selection, const at::Tensor& keys);

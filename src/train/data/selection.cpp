@@ -19,13 +19,14 @@ Selection::Selection(int64_t rows, const at::Tensor& weights) : size_(rows) {
               "row_weights must hold one real number for each of the ", rows, " rows, got ",
               weights.scalar_type(), weights.sizes());
   const at::Tensor each = weights.detach().to(at::kCPU, at::kDouble);
-  const auto total = each.sum().item<double>();
+  const auto most = each.max().item<double>();
   const auto least = each.min().item<double>();
-  TORCH_CHECK(least >= 0 && std::isfinite(total),
-              "row_weights must be finite and not negative, got ", least >= 0 ? total : least);
-  TORCH_CHECK(total > 0, "row_weights are all zero, so no row is left to train on");
-  indices_ = each.nonzero().squeeze(1);
-  shares_ = each.index_select(0, indices_).div_(total);
+  TORCH_CHECK(least >= 0 && std::isfinite(most),
+              "row_weights must be finite and not negative, got ", least >= 0 ? most : least);
+  TORCH_CHECK(most > 0, "row_weights are all zero, so no row is left to train on");
+  indices_ = each.div(most).nonzero().squeeze(1);
+  shares_ = each.index_select(0, indices_).div_(most); // So that their sum is finite.
+  shares_.div_(shares_.sum());
   // Larger counts would only make an epoch long.
   constexpr int64_t kMostCopies = 4;
   for (int64_t fewest = 1; fewest <= kMostCopies && shares_.defined(); ++fewest) {

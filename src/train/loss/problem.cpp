@@ -97,11 +97,11 @@ Problem::Problem(const Stack& stack, const at::Tensor& inputs, const at::Tensor&
   Selection all(rows.size(), train.row_weights());
   if (train.automatic() || options.validation_split() > 0) {
     keys = keys_of(rows, all);
-    pair_keys =
-        supervision.rows() != nullptr ? (keys * 3) + keys_of(*supervision.rows(), all) : keys;
-    // Where the same inputs often come with other targets, a repeated row is a new observation.
-    if (4 * distinct(all, pair_keys).size() >= 5 * distinct(all, keys).size()) {
-      keys = pair_keys = at::arange(rows.size());
+    pair_keys = keys.defined() && supervision.rows() != nullptr
+                    ? (keys * 3) + keys_of(*supervision.rows(), all)
+                    : keys;
+    if (keys.defined() && are_observations(all, keys, pair_keys, is(StackKind::Classifier))) {
+      keys = pair_keys = at::Tensor();
     }
     labels = is(StackKind::Classifier) ? supervision.source().cpu() : at::Tensor();
   }

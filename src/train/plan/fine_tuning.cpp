@@ -127,6 +127,8 @@ Plan plan_fine_tuning(const Problem& problem, const TrainOptions& options) {
     plan.unit_size = unit_size(stack, sample);
     if (is_new && plan.steps > 0) {
       amplify_faint_layers(stack, sample);
+    } else if (plan.steps > 0 && can_be_made_linear(stack)) {
+      leave_linear_range(stack, sample);
     }
     problem.centring.calibrate(sample);
   }

@@ -74,9 +74,10 @@ at::Tensor learning_curve(const Problem& problem, const Split& fold, Plan plan,
         best = steps;
       }
       // A run that merely stalls may be on a plateau, and gets longer than one that worsens.
-      const int64_t patience = error > (1 + kClearChange) * least ? 64
-                               : has_gains(problem.stack)         ? 150
-                                                                  : 1000;
+      const bool has_learnt = least < (1 - (4 * kClearChange)) * curve[0].min().item<double>();
+      const int64_t patience = error > (1 + kClearChange) * least       ? 64
+                               : has_gains(problem.stack) && has_learnt ? 150
+                                                                        : 1000;
       progress.stop =
           steps >= std::max({patience, marks.back() / 6, 2 * best}) || least < nothing_left;
     }

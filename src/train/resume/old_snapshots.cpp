@@ -80,9 +80,9 @@ void complete_old_state(RunState& saved, const Snapshot& snapshot, const RunDesc
 
 Plan plan_of_old_run(const Snapshot& snapshot, RunState& state, TrainOptions options,
                      const std::function<Plan(const TrainOptions&)>& make_plan) {
-  // This decided how the optimizer's state is grouped.
-  options.automatic(!options.lr() && snapshot.contains("first_version") &&
-                    snapshot.at("first_version").item<int64_t>() == 2);
+  const bool follows_data =
+      snapshot.contains("first_version") && snapshot.at("first_version").item<int64_t>() == 2;
+  options.automatic(follows_data && (options.automatic() || !options.lr()));
   if (snapshot.contains("epochs")) {
     options.epochs(snapshot.at("epochs").item<int64_t>());
   }
@@ -97,6 +97,10 @@ Plan plan_of_old_run(const Snapshot& snapshot, RunState& state, TrainOptions opt
   if (!options.batch_size() && done > 0 && position.epoch_loss_sum == 0 && !position.finished &&
       position.step != done * steps_per_epoch(plan)) {
     plan = make_plan(options.batch_size(divided_up(plan.rows, position.step / done)));
+  }
+  if (options.lr()) { // Its optimizer's state then has no group for a layer's own rate.
+    plan.layer_rates = false;
+    plan.unit_size = 0;
   }
   if (position.step / steps_per_epoch(plan) != done && !position.finished) {
     position = {position.layer, done * steps_per_epoch(plan), 0, done >= plan.epochs};

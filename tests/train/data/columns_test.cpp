@@ -23,6 +23,18 @@ TEST(Outliers, LeaveAScalingAsItIsAtAnyNumberOfRows) {
   }
 }
 
+TEST(Outliers, MayBeACodeInManyRows) {
+  const at::Tensor clean = 365 * at::rand({1000, 2}, at::kDouble);
+  for (const int64_t coded : {20, 30, 100, 400}) {
+    const at::Tensor dirty = clean.clone();
+    dirty.select(1, 0).slice(0, 0, coded).fill_(-99'999);
+    dirty.select(1, 1).slice(0, -coded).fill_(9999);
+    const auto [scaling, mended] = scaling_for(dirty);
+    EXPECT_EQ(mended, 2);
+    EXPECT_THAT(scaling, IsNear(scaling_for(clean).first, 0.05 * 365)) << coded;
+  }
+}
+
 TEST(Outliers, AreNeitherALongTailNorTheEntriesOfASparseColumn) {
   const at::Tensor quantiles = at::linspace(0.001, 0.999, 500, at::kDouble).unsqueeze(1);
   const at::Tensor sparse =

@@ -102,6 +102,36 @@ TEST_F(Plans, RowsThatRecurWithOtherLabelsAreEachAnObservation) {
   EXPECT_EQ(tuned(TrainOptions().max_steps(1), flags, noisy).second.plans.at(0).rows, 2000);
 }
 
+TEST_F(Plans, RowsThatRecurManyTimesWithOneLabelAreLearntWithConfidence) {
+  const at::Tensor cases = at::randn({30, 8});
+  const at::Tensor answers = at::arange(30) % 2;
+  const at::Tensor drawn = at::randint(30, {900});
+  Stack stack = tuned({}, cases.index_select(0, drawn), answers.index_select(0, drawn)).first;
+  EXPECT_GT(stack(cases).softmax(1).gather(1, answers.unsqueeze(1)).mean().item<double>(), 0.8);
+}
+
+TEST_F(Plans, ATableOfFrequenciesGivesItsProbabilities) {
+  const at::Tensor cases = at::randn({100, 8}).sign();
+  const at::Tensor chances = (1.5 * cases.slice(1, 0, 2).sum(1)).sigmoid();
+  const at::Tensor x = std::get<0>(at::unique_dim(cases, 0));
+  const at::Tensor p = (1.5 * x.slice(1, 0, 2).sum(1)).sigmoid();
+  const auto options = TrainOptions().row_weights(at::cat({1 - p, p}).mul(1000).round());
+  Stack stack = tuned(options, x.repeat({2, 1}), at::arange(2).repeat_interleave(x.size(0))).first;
+  EXPECT_LT((stack(cases).softmax(1).select(1, 1) - chances).abs().mean().item<double>(), 0.07);
+}
+
+TEST(LinearTargets, DoNotKeepAStackFromLearningACurveLater) {
+  const at::Tensor x = at::randn({1200, 3}, at::kFloat);
+  const at::Tensor line = x.mv(at::tensor({1.F, 2.F, 3.F}));
+  const at::Tensor curve = line + 5 * x.select(1, 0).abs();
+  const std::vector<AnyLayer> layers{LieAutoencoder(3, 32), LieAutoencoder(32, 16)};
+  pretrain(layers, x);
+  const Stack stack = make_regressor(layers, 1);
+  ASSERT_TRUE(fine_tune(stack, x.slice(0, 0, 100), line.slice(0, 0, 100)).plans.at(0).linear);
+  fine_tune(stack, x, curve, TrainOptions().epochs(100));
+  EXPECT_LT(squared_error(stack, x, curve), 2); // The best line leaves 9.
+}
+
 TEST(Splits, KeepARowOfEveryClass) {
   const at::Tensor labels = at::cat({at::arange(100) % 2, at::full({2}, 2, at::kLong)});
   const at::Tensor inputs = at::cat({labels.unsqueeze(1), at::rand({102, 1})}, 1);

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,14 +81,23 @@ def checked_weights(sample_weight: Any, X: Any) -> Array | None:
     )
 
 
+def _is_mark(unlabelled: Any, value: Any) -> bool:
+    """A column of text holds -1 as text, and its gaps as None, NaN or pandas' NA."""
+    is_equal = None if value is None else value == value
+    if not isinstance(is_equal, bool | np.bool_) or not is_equal:
+        return bool(unlabelled != unlabelled)
+    return bool(value == unlabelled or (isinstance(value, str) and value == str(unlabelled)))
+
+
 def labelled_part(y: Any, unlabelled: Any) -> tuple[Array, Array]:
     """The indices of the rows whose target is not `unlabelled`, and those targets."""
     # As objects, since numpy would turn a -1 among strings into a string.
     values = np.asarray(y, dtype=None if hasattr(y, "dtype") else object)
-    is_nan = unlabelled != unlabelled
-    marks = (values != values if is_nan else values == unlabelled).reshape(len(values), -1)
-    if values.dtype.kind == "U":
-        marks = marks | (values == str(unlabelled)).reshape(marks.shape)
+    if values.dtype.kind in "OU":
+        marks = np.vectorize(partial(_is_mark, unlabelled), otypes=[bool])(values)
+    else:
+        marks = values != values if unlabelled != unlabelled else values == unlabelled
+    marks = marks.reshape(len(values), -1)
     if (partly := np.flatnonzero(marks.any(axis=1) & ~marks.all(axis=1))).size:
         raise ValueError(f"row {partly[0]} of y has only some of its targets: give it all or none")
     kept = np.flatnonzero(~marks[:, 0])

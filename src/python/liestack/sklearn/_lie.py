@@ -32,8 +32,9 @@ class LieAutoencoder(LayerTransformer):
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        Orthonormal rows, or columns if there are more components than features. They are ordered
-        by falling variance, and the largest entry of each is positive.
+        Orthonormal rows, ordered by falling variance. The largest entry of each is positive. With
+        more components than features, the columns are orthonormal, and the rows are no principal
+        axes.
     explained_variance_ : ndarray of shape (n_components,)
         The variance of the scaled features along each component.
     scaling_ : ndarray of shape (2, n_features)

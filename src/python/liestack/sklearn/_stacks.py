@@ -6,7 +6,9 @@ from os import PathLike
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -43,7 +45,8 @@ _PARAMETERS = """
     epochs, batch_size, learning_rate : default=None
         Of fine-tuning.
     optimizer : {"adam", "sgd", "lbfgs"}, default="adam"
-        Of fine-tuning. SGD needs a `learning_rate`.
+        Of fine-tuning. SGD needs a `learning_rate`. L-BFGS gets no noise, dropout or pilot runs, so
+        on few rows it needs a `weight_decay`.
     weight_decay : float, default=0
     dropout, input_dropout : float, default=None
         The shares of the hidden units and of the features that are dropped in each step.
@@ -57,7 +60,8 @@ _PARAMETERS = """
     class_weight : dict, "balanced" or None, default=None
         For a classifier: a factor on the weight of each class's rows in fine-tuning.
     warm_start : bool, default=False
-        Whether `fit` fine-tunes the fitted stack further, instead of starting anew.
+        Whether `fit` fine-tunes the fitted stack further, instead of starting anew. Its layers
+        then stay as they were built.
     radius : float, default=0
         For a classifier: if it is not 0, the Lie layers are built and trained so that each row's
         `certified_radius` is about this large. Their activation is then "maxmin" by default.
@@ -254,12 +258,19 @@ class _StackEstimator(BaseEstimator):
         self.validation_scores_ = [score for _, score in history if score is not None]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if (
-            "automatic" not in state
-        ):  # Pickled by 0.2.0, where a dropout of 0 left the choice to us.
+        # Pickled by 0.2.0, where a dropout of 0 left the choice to us.
+        if "automatic" not in state:
             state = type(self)().get_params() | state
             state |= {name: state[name] or None for name in ["dropout", "input_dropout"]}
         super().__setstate__(state)
+
+    def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        if self.unlabelled is None:
+            return X, y, sample_weight
+        check_consistent_length(X, y, sample_weight)
+        kept, y = labelled_part(y, self.unlabelled)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
+        return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, kept), y, weights
 
     def _outputs(self, X: Any) -> Tensor:
         rows = as_tensor(checked(self, X))
@@ -325,6 +336,10 @@ class StackClassifier(ClassifierMixin, _StackEstimator):
         best = self._outputs(X).argmax(1).numpy()
         return np.asarray(self.classes_[best])
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        return float(super().score(*self._labelled(X, y, sample_weight)))
+
     def certified_radius(self, X: Any) -> Array:
         """For each row, a Euclidean distance within which no change of it changes its class."""
         rows = as_tensor(checked(self, X))
@@ -353,6 +368,10 @@ class StackRegressor(RegressorMixin, _StackEstimator):
         """The targets, shaped as they were in `fit`."""
         targets = self._outputs(X).numpy()
         return targets[:, 0] if self._is_flat else targets
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the rows that have a target."""
+        return float(super().score(*self._labelled(X, y, sample_weight)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
