@@ -76,28 +76,31 @@ void set_to_ridge(const Stack& stack, const Examples& examples) {
   }
 }
 
-void leave_linear_range(const Stack& stack, const at::Tensor& sample) {
+bool leave_linear_range(const Stack& stack, const at::Tensor& sample) {
   constexpr double kFaint = 0.02;
   const ExactScope scope;
-  const auto magnify = [](const DenseImpl& layer, double factor, const at::Tensor& x,
-                          const at::Tensor& mean) {
-    (constraint_of(layer.weight) ? layer.gain : layer.weight).mul_(factor);
-    layer.bias.add_(mean - training_preactivation(layer, x).mean(0));
+  const auto hidden = std::span(stack->layers()).first(stack->depth());
+  const auto spread_of = [](const at::Tensor& rows) {
+    return rows.var(0, /*unbiased=*/false).mean().sqrt().item<double>();
   };
-  at::Tensor x = sample;
-  for (size_t i = 0; i + 1 < stack->layers().size(); ++i) {
-    const DenseImpl& layer = *stack->layers()[i];
-    const DenseImpl& next = *stack->layers()[i + 1];
-    const at::Tensor input = training_preactivation(layer, x);
-    const auto spread = input.var(0, /*unbiased=*/false).mean().sqrt().item<double>();
-    if (spread == 0 || spread > kFaint) {
-      return;
-    }
-    const at::Tensor next_mean = training_preactivation(next, output_of(layer, input)).mean(0);
-    magnify(layer, 1 / spread, x, input.mean(0));
-    x = output_of(layer, training_preactivation(layer, x));
-    magnify(next, spread, x, next_mean);
+  bool is_faint = !hidden.empty();
+  walk(hidden, sample, [&](const Dense& layer, const at::Tensor& x) {
+    const double spread = spread_of(training_preactivation(*layer, x));
+    is_faint = is_faint && spread > 0 && spread < kFaint;
+    return x;
+  });
+  if (!is_faint) {
+    return false;
   }
+  walk(hidden, sample, [&](const Dense& layer, const at::Tensor& x) {
+    const at::Tensor& scale = constraint_of(layer->weight) ? layer->gain : layer->weight;
+    scale.div_(spread_of(training_preactivation(*layer, x)));
+    layer->bias.sub_(training_preactivation(*layer, x).mean(0));
+    return x;
+  });
+  stack->layers().back()->weight.zero_();
+  stack->layers().back()->bias.zero_();
+  return true;
 }
 
 } // namespace liestack::detail

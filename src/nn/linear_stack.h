@@ -12,8 +12,8 @@ bool can_be_made_linear(const Stack& stack);
 /// Makes `stack` compute the best ridge regression of the `examples`, also far past their range.
 void set_to_ridge(const Stack& stack, const Examples& examples);
 
-/// A stack whose units all stay in their linear range cannot learn a curve. This enlarges each such
-/// layer and shrinks the next, so that the outputs for `sample` change little.
-void leave_linear_range(const Stack& stack, const at::Tensor& sample);
+/// A stack whose units all stay in their linear range for `sample` cannot learn a curve. If so,
+/// this enlarges its layers, clears its head, and returns true.
+bool leave_linear_range(const Stack& stack, const at::Tensor& sample);
 
 } // namespace liestack::detail

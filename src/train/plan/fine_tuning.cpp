@@ -121,14 +121,15 @@ Plan plan_fine_tuning(const Problem& problem, const TrainOptions& options) {
   plan.keeps_better = options.automatic() && plan.steps > 0;
 
   const Rows& inputs = problem.of_inputs.mended;
-  const bool is_new = has_new_head(stack);
+  bool is_new = has_new_head(stack);
   if (adapts) {
     const at::Tensor sample = inputs.sample(training, sample_rows(problem) * inputs.width());
     plan.unit_size = unit_size(stack, sample);
     if (is_new && plan.steps > 0) {
       amplify_faint_layers(stack, sample);
     } else if (plan.steps > 0 && can_be_made_linear(stack)) {
-      leave_linear_range(stack, sample);
+      const Dense& head = problem.layers.back();
+      is_new = head->centre.defined() && head->gain.defined() && leave_linear_range(stack, sample);
     }
     problem.centring.calibrate(sample);
   }
