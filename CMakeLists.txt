@@ -1,18 +1,34 @@
 cmake_minimum_required(VERSION 3.25)
 
-if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT SKBUILD)
+# A wheel and the GPU report are built for the PyTorch of a Python. They download nothing.
+option(LIESTACK_GPU_REPORT "Build only what the preset gpu needs" OFF)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT SKBUILD AND NOT LIESTACK_GPU_REPORT)
   set(is_development ON)
-  include(cmake/Provision.cmake) # Before project(), because it may bring the compiler.
 else()
   set(is_development OFF)
 endif()
 
+if(WIN32)
+  message(FATAL_ERROR "liestack does not build for Windows itself, with MSVC or MinGW. Build it in WSL.")
+endif()
+if(is_development)
+  include(cmake/Provision.cmake) # Before project(), because it may bring the compiler.
+endif()
+
 project(liestack VERSION 0.3.0 LANGUAGES CXX)
 
-if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND NOT is_development)
+  set(Python3_FIND_UNVERSIONED_NAMES FIRST)
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
   include(cmake/PythonTorch.cmake)
+  liestack_find_pythons_torch("${Python3_EXECUTABLE}" Torch_DIR)
+  if(NOT Torch_DIR)
+    message(FATAL_ERROR "${Python3_EXECUTABLE} cannot import torch: install PyTorch first.")
+  endif()
+  set(BUILD_SHARED_LIBS OFF)
 endif()
-find_package(Torch 2.5 REQUIRED GLOBAL)
+include(cmake/TorchTarget.cmake)
+liestack_import_torch()
 
 if(is_development)
   include(cmake/Development.cmake)
@@ -30,4 +46,6 @@ if(is_development)
   add_subdirectory(examples)
   add_subdirectory(tests)
   include(cmake/Install.cmake)
+elseif(LIESTACK_GPU_REPORT)
+  add_subdirectory(tests/device/report)
 endif()

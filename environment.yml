@@ -8,7 +8,6 @@ dependencies:
   - fmt
   # Examples
   - cli11
-  - indicators
   - libpng
   - nlohmann_json
   - zlib

@@ -17,7 +17,7 @@ if(LIESTACK_SANITIZE)
 endif()
 
 # A LibTorch with the old ABI needs it in the libraries below too, which do not link it.
-string(APPEND CMAKE_CXX_FLAGS " ${TORCH_CXX_FLAGS}")
+string(APPEND CMAKE_CXX_FLAGS " ${LIESTACK_TORCH_ABI}")
 
 include("${CMAKE_CURRENT_LIST_DIR}/Libraries.cmake")
 
@@ -39,8 +39,8 @@ function(liestack_share_headers name owner)
 endfunction()
 
 function(liestack_compile_as_the_library name)
-  target_compile_options(${name} PRIVATE -fno-math-errno -fno-trapping-math -fPIC)
-  target_link_libraries(${name} PRIVATE liestack::liestack liestack_fmt OpenMP::OpenMP_CXX)
+  target_compile_options(${name} PRIVATE ${LIESTACK_LOOP_FLAGS} -fPIC)
+  target_link_libraries(${name} PRIVATE liestack::liestack liestack_fmt)
 endfunction()
 
 # A program on top of liestack. Its sources compile as one, since LibTorch's headers cost more than

@@ -8,8 +8,8 @@ install(DIRECTORY include/liestack TYPE INCLUDE)
 install(EXPORT liestackTargets NAMESPACE liestack:: DESTINATION "${package_dir}")
 
 set_target_properties(mnist PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${TORCH_INSTALL_PREFIX}/lib")
-set_target_properties(liestack PROPERTIES INSTALL_RPATH "${TORCH_INSTALL_PREFIX}/lib")
+  INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../${CMAKE_INSTALL_LIBDIR};${LIESTACK_TORCH_PREFIX}/lib")
+set_target_properties(liestack PROPERTIES INSTALL_RPATH "${LIESTACK_TORCH_PREFIX}/lib")
 install(TARGETS mnist)
 
 configure_file(cmake/liestackConfig.cmake.in package/liestackConfig.cmake @ONLY)

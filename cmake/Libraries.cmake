@@ -1,5 +1,16 @@
 # The small libraries of the examples and tests: installed ones if they are found, else these
-# versions. The library itself needs only fmt's headers (see src/CMakeLists.txt).
+# versions. The library itself needs none of them.
+
+include(FetchContent)
+
+# -DLIESTACK_<name>_ARCHIVE=<file> takes the user's own archive in place of the pinned one.
+function(liestack_declare_archive name url sha256)
+  if(LIESTACK_${name}_ARCHIVE)
+    FetchContent_Declare(${name} URL "${LIESTACK_${name}_ARCHIVE}" ${ARGN})
+  else()
+    FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256} ${ARGN})
+  endif()
+endfunction()
 
 macro(liestack_require package url sha256)
   # SOURCE_SUBDIR names no folder, so that the archive is only unpacked here.
@@ -20,19 +31,19 @@ block(SCOPE_FOR VARIABLES)
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # So that the variables below set the libraries' options.
   set(BUILD_SHARED_LIBS OFF)
 
-  find_path(LIESTACK_FMT_INCLUDE_DIR fmt/format.h HINTS "${TORCH_INSTALL_PREFIX}/include")
+  find_path(LIESTACK_FMT_INCLUDE_DIR fmt/format.h HINTS "${LIESTACK_TORCH_PREFIX}/include")
   if(NOT LIESTACK_FMT_INCLUDE_DIR)
     liestack_require(fmt https://github.com/fmtlib/fmt/archive/12.2.0.tar.gz
       8b852bb5aa6e7d8564f9e81394055395dd1d1936d38dfd3a17792a02bebd7af0)
     set(LIESTACK_FMT_INCLUDE_DIR "${fetched_source}/include" CACHE PATH "" FORCE)
   endif()
+  # As headers only, and LibTorch's own copy if it has one: nothing to link, and nothing to clash.
+  add_library(liestack_fmt INTERFACE)
+  target_include_directories(liestack_fmt SYSTEM INTERFACE "${LIESTACK_FMT_INCLUDE_DIR}")
+  target_compile_definitions(liestack_fmt INTERFACE FMT_HEADER_ONLY=1)
 
   liestack_require(CLI11 https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz
-    46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da 2.3)
-  liestack_build_fetched()
-
-  liestack_require(indicators https://github.com/p-ranav/indicators/archive/v2.3.tar.gz
-    70da7a693ff7a6a283850ab6d62acf628eea17d386488af8918576d0760aef7b)
+    46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da 2.1)
   liestack_build_fetched()
 
   liestack_require(nlohmann_json https://github.com/nlohmann/json/archive/v3.12.0.tar.gz
@@ -40,7 +51,7 @@ block(SCOPE_FOR VARIABLES)
   liestack_build_fetched()
 
   # Installed copies of these two have the new ABI.
-  if(TORCH_CXX_FLAGS MATCHES "CXX11_ABI=0")
+  if(LIESTACK_TORCH_ABI)
     set(CMAKE_DISABLE_FIND_PACKAGE_GTest ON)
     set(CMAKE_DISABLE_FIND_PACKAGE_benchmark ON)
   endif()
@@ -61,7 +72,7 @@ block(SCOPE_FOR VARIABLES)
   set(BENCHMARK_ENABLE_TESTING OFF)
   set(BENCHMARK_ENABLE_WERROR OFF)
   liestack_require(benchmark https://github.com/google/benchmark/archive/v1.9.5.tar.gz
-    9631341c82bac4a288bef951f8b26b41f69021794184ece969f8473977eaa340 1.8)
+    9631341c82bac4a288bef951f8b26b41f69021794184ece969f8473977eaa340 1.7)
   liestack_build_fetched()
 
   # The builds of zlib and libpng do not nest in another project, and their sources need no set-up.
@@ -95,7 +106,7 @@ endif()
 
 # LibTorch holds Gloo's code but, from conda-forge, not its headers. Only the gloo folder is linked
 # in, because all of /usr/include would clash with a conda compiler's own system headers.
-find_path(LIESTACK_GLOO_INCLUDE_DIR gloo/config.h HINTS "${TORCH_INSTALL_PREFIX}/include" PATHS /usr/include)
+find_path(LIESTACK_GLOO_INCLUDE_DIR gloo/config.h HINTS "${LIESTACK_TORCH_PREFIX}/include" PATHS /usr/include)
 if(LIESTACK_GLOO_INCLUDE_DIR)
   file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/gloo-headers")
   file(CREATE_LINK "${LIESTACK_GLOO_INCLUDE_DIR}/gloo" "${PROJECT_BINARY_DIR}/gloo-headers/gloo" SYMBOLIC)

@@ -1,18 +1,9 @@
 # Finds or makes a LibTorch for a top-level build: the user's own, else a conda-forge environment,
-# else the official archive. A project that includes liestack never runs this.
+# else pip's PyTorch. A project that includes liestack never runs this.
 
 set(LIESTACK_DEPS_DIR "${CMAKE_CURRENT_SOURCE_DIR}/.deps")
 
-include(FetchContent)
-
-# -DLIESTACK_<name>_ARCHIVE=<file> takes the user's own archive in place of the pinned one.
-function(liestack_declare_archive name url sha256)
-  if(LIESTACK_${name}_ARCHIVE)
-    FetchContent_Declare(${name} URL "${LIESTACK_${name}_ARCHIVE}" ${ARGN})
-  else()
-    FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256} ${ARGN})
-  endif()
-endfunction()
+include("${CMAKE_CURRENT_LIST_DIR}/PythonTorch.cmake")
 
 # The folder of the TorchConfig.cmake that the user points to, if there is one.
 function(liestack_find_users_torch result)
@@ -51,24 +42,35 @@ function(liestack_create_environment conda prefix)
     if(failed)
       message(FATAL_ERROR "${conda} could not create the environment of environment.yml; its reasons "
                           "are above. If conda-forge lacks a package for this platform, install "
-                          "LibTorch 2.5 to 2.14 (or PyTorch) yourself, and name its folder in "
+                          "LibTorch 2.5 to 2.16 (or PyTorch) yourself, and name its folder in "
                           "CMAKE_PREFIX_PATH.")
     endif()
     file(TOUCH "${stamp}")
   endif()
 endfunction()
 
-function(liestack_fetch_torch result)
-  cmake_host_system_information(RESULT platform QUERY OS_PLATFORM)
-  if(NOT CMAKE_HOST_LINUX OR NOT platform STREQUAL "x86_64")
-    message(FATAL_ERROR "Point CMAKE_PREFIX_PATH to a LibTorch: one is fetched only for Linux on x86-64.")
+# The Python on PATH if it has PyTorch, and otherwise a virtual environment of it that does.
+function(liestack_provide_python result)
+  find_program(python NAMES python3 python NO_CACHE NO_DEFAULT_PATH PATHS ENV PATH)
+  if(NOT python)
+    message(FATAL_ERROR "There is no LibTorch, and neither conda nor Python to install one with. "
+                        "Install one of them, or name a LibTorch's folder in CMAKE_PREFIX_PATH.")
   endif()
-  # The archive has no CMakeLists.txt, so this only unpacks it.
-  liestack_declare_archive(libtorch
-    https://download.pytorch.org/libtorch/cpu/libtorch-shared-with-deps-2.14.1%2Bcpu.zip
-    0f02329a5266153cffa9dc12926ff2221fa626207b894d40bd61905cc2079821)
-  FetchContent_MakeAvailable(libtorch)
-  set(${result} "${libtorch_SOURCE_DIR}/share/cmake/Torch" PARENT_SCOPE)
+  liestack_find_pythons_torch("${python}" folder)
+  set(prefix "${LIESTACK_DEPS_DIR}/venv")
+  if(NOT folder AND NOT EXISTS "${prefix}/.complete")
+    message(STATUS "Installing PyTorch into ${prefix}")
+    execute_process(COMMAND "${python}" -m venv --clear "${prefix}" COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(
+      COMMAND "${prefix}/bin/python" -m pip install --quiet "torch<2.17"
+              pandas pytest scikit-build-core scikit-learn tqdm
+      COMMAND_ERROR_IS_FATAL ANY)
+    file(TOUCH "${prefix}/.complete")
+  endif()
+  if(NOT folder)
+    set(python "${prefix}/bin/python")
+  endif()
+  set(${result} "${python}" PARENT_SCOPE)
 endfunction()
 
 liestack_find_users_torch(torch_dir)
@@ -82,7 +84,8 @@ if(NOT torch_dir)
       set(CMAKE_CXX_COMPILER "${environment}/bin/c++")
     endif()
   else()
-    liestack_fetch_torch(torch_dir)
+    liestack_provide_python(Python3_EXECUTABLE)
+    liestack_find_pythons_torch("${Python3_EXECUTABLE}" torch_dir)
   endif()
 endif()
 

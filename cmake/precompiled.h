@@ -1,5 +1,4 @@
 // The costly headers that most files of a top-level build include.
-#include <fmt/format.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/nn/cloneable.h>
 #include <torch/nn/pimpl.h>

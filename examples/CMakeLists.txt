@@ -20,7 +20,7 @@ set_source_files_properties(${commands} PROPERTIES UNITY_GROUP commands)
 liestack_add_program(mnist ${commands} ${command_line})
 set_target_properties(mnist PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_definitions(mnist PRIVATE LIESTACK_RELEASE="${PROJECT_VERSION}")
-target_link_libraries(mnist PRIVATE mnist_data CLI11::CLI11 indicators::indicators
+target_link_libraries(mnist PRIVATE mnist_data CLI11::CLI11
   nlohmann_json::nlohmann_json PNG::PNG $<TARGET_NAME_IF_EXISTS:liestack_gloo>)
 
 add_custom_target(mnist-run

@@ -1,14 +1,3 @@
-include(../cmake/TorchTarget.cmake)
-
-# at::parallel_for is a template, and silently serial without OpenMP.
-find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
-
-# fmt as headers only, and LibTorch's own copy if it has one: nothing to link, and nothing to clash.
-find_path(LIESTACK_FMT_INCLUDE_DIR fmt/format.h HINTS "${TORCH_INSTALL_PREFIX}/include" REQUIRED)
-add_library(liestack_fmt INTERFACE)
-target_include_directories(liestack_fmt SYSTEM INTERFACE "${LIESTACK_FMT_INCLUDE_DIR}")
-target_compile_definitions(liestack_fmt INTERFACE FMT_HEADER_ONLY=1)
-
 add_library(liestack)
 add_library(liestack::liestack ALIAS liestack)
 
@@ -23,7 +12,7 @@ endfunction()
 liestack_add_folder(backend backend.cpp exact_scope.cpp measurement.cpp products.cpp
   tensor/tensor_backend.cpp)
 liestack_add_folder(backend/cpu columns.cpp cpu_backend.cpp dense_backend.cpp dense_product.cpp gemm.cpp
-  interleaved_backend.cpp processor.cpp scratch.cpp transpose.cpp)
+  interleaved_backend.cpp parallel.cpp processor.cpp scratch.cpp transpose.cpp)
 liestack_add_folder(stiefel drift.cpp geometry.cpp lengths.cpp matrices.cpp polar.cpp
   retraction/geodesic.cpp retraction/long_geodesic.cpp retraction/low_rank.cpp retraction/series.cpp
   retraction/square_geodesic.cpp retraction/tall_geodesic.cpp tag/constraint.cpp tag/drift_watch.cpp
@@ -62,9 +51,10 @@ target_compile_features(liestack PUBLIC cxx_std_20)
 target_include_directories(liestack
   PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
   PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(liestack
-  PUBLIC liestack::torch
-  PRIVATE OpenMP::OpenMP_CXX "$<BUILD_INTERFACE:liestack_fmt>")
+target_link_libraries(liestack PUBLIC liestack::torch)
 # Square roots and comparisons vectorise only without errno and traps; neither flag changes a value.
+# OpenMP's hints for vectors need no runtime.
+set(loop_flags -fno-math-errno -fno-trapping-math -fopenmp-simd)
+set(LIESTACK_LOOP_FLAGS ${loop_flags} PARENT_SCOPE)
 # A project that names no build type still gets a fast step.
-target_compile_options(liestack PRIVATE -fno-math-errno -fno-trapping-math "$<$<CONFIG:>:-O2>")
+target_compile_options(liestack PRIVATE ${loop_flags} "$<$<CONFIG:>:-O2>")

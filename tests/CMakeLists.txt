@@ -4,7 +4,8 @@ find_package(Python3 COMPONENTS Interpreter)
 set(optimizer_tests
   backend/backends_test.cpp stiefel/geometry_test.cpp stiefel/retraction/low_rank_test.cpp
   stiefel/retraction/series_test.cpp stiefel/tag/tag_test.cpp step/step_test.cpp optim/any_loop_test.cpp
-  optim/any_weight_test.cpp optim/drift_test.cpp optim/lbfgs_test.cpp optim/lengths_test.cpp
+  optim/any_weight_test.cpp optim/blocks_test.cpp
+  optim/drift_test.cpp optim/lbfgs_test.cpp optim/lengths_test.cpp
   optim/lost_tags_test.cpp optim/mistakes_test.cpp optim/overflow_test.cpp optim/serialize_test.cpp
   optim/update_rules_test.cpp)
 set(model_tests

@@ -18,12 +18,14 @@ Measurement Measurement::norm_of(const at::Tensor& tensor) {
   }
   return with_element_type(tensor, [&]<typename T>(T) {
     constexpr int64_t kEntriesPerThread = 65536;
-    const auto squares = [data = tensor.const_data_ptr<T>()](int64_t begin, int64_t end, T sum) {
-      vectorized([&] { sum += dot(data + begin, data + begin, end - begin); });
-      return sum;
-    };
-    return Measurement(std::sqrt(
-        at::parallel_reduce(0, tensor.numel(), kEntriesPerThread, T{0}, squares, std::plus())));
+    const int64_t size = tensor.numel();
+    const int64_t share = at::divup(size, threads_for(size, kEntriesPerThread));
+    c10::SmallVector<T, 64> sums(size == 0 ? 0 : at::divup(size, share));
+    for_each_item(std::ssize(sums), kEntriesPerThread, [&](int64_t i) {
+      const T* part = tensor.const_data_ptr<T>() + (i * share);
+      sums[i] = dot(part, part, std::min(share, size - (i * share)));
+    });
+    return Measurement(std::sqrt(std::accumulate(sums.begin(), sums.end(), T{0})));
   });
 }
 

@@ -4,7 +4,6 @@
 
 #include <c10/util/Exception.h>
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,7 +37,7 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)), target_(end_of_l
   TORCH_CHECK(!replaces || S_ISREG(earlier.st_mode), "cannot write ", path_,
               ": it exists and is not a regular file");
   static std::atomic<int> writes = 0;
-  partial_ = fmt::format("{}.{}-{}.partial", target_.string(), getpid(), writes++);
+  partial_ = c10::str(target_.string(), ".", getpid(), "-", writes++, ".partial");
   descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   check(descriptor_ >= 0);
   if (replaces && fchmod(descriptor_, earlier.st_mode) != 0) {

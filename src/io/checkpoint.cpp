@@ -9,8 +9,6 @@
 #include "stiefel/tag/tag_storage.h"
 #include "support/fail.h"
 
-#include <fmt/format.h>
-
 #include <array>
 #include <charconv>
 
@@ -101,7 +99,7 @@ Stack stack_like(detail::Archive archive, bool has_saved_sizes) {
     tensor = has_saved_sizes ? tensor.to(at::kMeta) : tensor.new_empty(least);
   }
   std::vector<Dense> layers;
-  const auto key = [&](const char* name) { return fmt::format("{}.{}", layers.size(), name); };
+  const auto key = [&](const char* name) { return c10::str(layers.size(), ".", name); };
   while (archive.tensors.contains(key("weight"))) {
     const std::string& text = archive.text[key("categories")];
     int64_t categories = 0;

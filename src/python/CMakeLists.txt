@@ -1,9 +1,9 @@
 find_package(Python3 COMPONENTS Interpreter Development.Module)
-find_library(LIESTACK_TORCH_PYTHON torch_python PATHS "${TORCH_INSTALL_PREFIX}/lib" NO_DEFAULT_PATH)
+find_library(LIESTACK_TORCH_PYTHON torch_python PATHS "${LIESTACK_TORCH_PREFIX}/lib" NO_DEFAULT_PATH)
 execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import torch; print(torch.__version__)"
   OUTPUT_VARIABLE torch_version OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 if(NOT Python3_Development.Module_FOUND OR NOT LIESTACK_TORCH_PYTHON OR NOT torch_version)
-  if(SKBUILD)
+  if(NOT is_development)
     message(FATAL_ERROR "The Python package needs PyTorch and Python's own headers.")
   endif()
   message(STATUS "This LibTorch is not that of a PyTorch, so the Python package is not built")

@@ -105,7 +105,10 @@ size_t Bucket::state_fingerprint() const {
   size_t sum = 1;
   for (const Weight* weight : weights_) {
     for (const at::Tensor& tensor : weight->state) {
-      const c10::TensorImpl* address = tensor.unsafeGetTensorImpl();
+      // A part's views are new in each step.
+      const bool is_of_part = weight->whole.defined() && tensor.is_view();
+      const c10::TensorImpl* address =
+          is_of_part ? tensor._base().unsafeGetTensorImpl() : tensor.unsafeGetTensorImpl();
       const c10::VariableVersion& version = address->version_counter();
       sum = (sum * kOddFactor) + std::hash<const void*>()(address);
       sum = (sum * kOddFactor) + (version.enabled() ? version.current_version() : 0);
@@ -125,8 +128,8 @@ void Bucket::close() {
   }
   for (Weight* weight : weights_) {
     ++weight->age;
-    torch::autograd::impl::bump_version(weight->value);
-    record_as_on_manifold(weight->value);
+    torch::autograd::impl::bump_version(weight->parameter());
+    record_as_on_manifold(weight->parameter());
   }
   put_aside();
 }

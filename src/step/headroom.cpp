@@ -35,6 +35,7 @@ std::optional<double> state_after_safe_step(const Weight& like, const Sizes& siz
 Weight stand_in_for(const Weight& weight) {
   const auto own = [](at::Tensor& tensor) { tensor = tensor.defined() ? tensor.clone() : tensor; };
   Weight copy = weight;
+  copy.whole.reset();
   own(copy.value);
   own(copy.master);
   std::ranges::for_each(copy.state, own);

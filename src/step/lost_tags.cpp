@@ -19,7 +19,8 @@ constexpr double kCastUnderflow = 0x1p-24;
 
 bool holds_matrix_values(const at::Tensor& value) {
   return value.dim() >= 2 && value.numel() > 0 && value.layout() == at::kStrided &&
-         !value.is_meta() && (value.is_floating_point() || value.is_complex());
+         !value.is_meta() && !is_wrapper(value) &&
+         (value.is_floating_point() || value.is_complex());
 }
 
 /// A matrix, and one number by which most others can be told from it without a wait for each.
@@ -44,7 +45,8 @@ struct Likeness {
 
 // With one entry in each vector, as from `eye_` and `dirac_`, equal weights need be no copies.
 bool is_standard_start(const at::Tensor& weight, const Constraint& constraint) {
-  const at::Tensor x = as_matrices(weight, constraint);
+  const Part part = parts_of(constraint).front();
+  const at::Tensor x = as_matrices(part.of(weight), part.constraint);
   return x.count_nonzero().item<int64_t>() <= x.size(0) * x.size(2);
 }
 
@@ -118,9 +120,12 @@ Constraint constraint_met_by(const at::Tensor& value) {
   const at::ScalarType type = coarsest_type_of(value);
   for (int64_t count = 1; count <= value.size(0); ++count) {
     for (const bool has_lengths : {false, true}) {
-      for (const Arrangement arrangement : {Arrangement::Slices, Arrangement::TransposedFilters}) {
+      for (const Arrangement arrangement :
+           {Arrangement::Slices,
+            value.dim() > 2 ? Arrangement::TransposedFilters : Arrangement::Columns}) {
         const Constraint constraint{count, arrangement, has_lengths};
-        if (constraint.fits(value) && (arrangement == Arrangement::Slices || value.dim() > 2) &&
+        if (constraint.fits(value) &&
+            (arrangement != Arrangement::Columns || pairs_of_vectors(value, constraint) > 2) &&
             meets(value, constraint, type)) {
           return constraint;
         }
@@ -169,9 +174,11 @@ bool is_marked(const at::Tensor& parameter) {
 void refuse_lost_tags(const std::vector<Newcomer>& newcomers, bool has_marks) {
   const ExactScope scope;
   std::vector<Newcomer> suspects = newcomers;
-  std::erase_if(suspects, [](const Newcomer& each) {
-    return is_marked(each.value) || !holds_matrix_values(each.value);
-  });
+  std::erase_if(suspects, [](const Newcomer& each) { return is_marked(each.value); });
+  for (const Newcomer& suspect : suspects) {
+    refuse_if_lost(suspect, suspect.saved_tag, "the loaded state is that of a tagged weight");
+  }
+  std::erase_if(suspects, [](const Newcomer& each) { return !holds_matrix_values(each.value); });
   if (suspects.empty()) {
     return;
   }
@@ -180,7 +187,6 @@ void refuse_lost_tags(const std::vector<Newcomer>& newcomers, bool has_marks) {
       has_marks ? std::vector<Constraint>(suspects.size()) : constraints_met_by(suspects);
   for (size_t i = 0; i < suspects.size(); ++i) {
     const Newcomer& suspect = suspects[i];
-    refuse_if_lost(suspect, suspect.saved_tag, "the loaded state is that of a tagged weight");
     refuse_if_lost(suspect, of_originals[i], "it is a copy of a tagged weight, as in a clone");
     refuse_if_lost(
         suspect, by_values[i],

@@ -14,7 +14,7 @@ namespace liestack::detail {
 namespace {
 
 std::string weight_in_words(const Weight& weight) {
-  return in_words(weight.value, place_in_words(weight.group, weight.index));
+  return in_words(weight.parameter(), place_in_words(weight.group, weight.index));
 }
 
 // Some libraries round float32 products to TF32 or bfloat16 whatever `ExactScope` asks of them.
@@ -29,7 +29,9 @@ void check_products_are_exact(const Weight& weight) {
         backends.choose(fine).product({{1, fine, identity}}).allclose(fine, 0, 0x1p-22),
         weight_in_words(weight), " drifts, because matrix products on ", value.device(),
         " round to less than float32 even when asked not to. Turn TF32 or bfloat16 products "
-        "off for the process, as by NVIDIA_TF32_OVERRIDE=0 or DNNL_DEFAULT_FPMATH_MODE=STRICT");
+        "off for the process, as by NVIDIA_TF32_OVERRIDE=0 or DNNL_DEFAULT_FPMATH_MODE=STRICT. On "
+        "CUDA, it may be enough not to prefer cuBLASLt: see "
+        "torch.backends.cuda.preferred_blas_library");
   }
 }
 

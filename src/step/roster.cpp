@@ -2,6 +2,7 @@
 
 #include "step/refusals.h"
 #include "stiefel/tag/tag_storage.h"
+#include "support/float_types.h"
 
 #include <cmath>
 
@@ -11,8 +12,11 @@ Weight variable_of(const at::Tensor& parameter, size_t group, size_t index) {
   const Constraint constraint = constraint_of(parameter);
   TORCH_CHECK(!constraint || constraint.fits(parameter),
               in_words(parameter, place_in_words(group, index)),
-              " no longer holds the matrices that it was tagged with. If it is sharded, keep it "
-              "out of the sharding: a shard cannot keep the whole matrix orthogonal");
+              " no longer holds the matrices that it was tagged with. Under FSDP, shard the model "
+              "with fully_shard, which keeps the shapes");
+  if (constraint) {
+    check_has_float64(parameter.device());
+  }
   return {parameter, {}, constraint, nullptr, {}, 0, {}, group, index};
 }
 

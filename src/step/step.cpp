@@ -1,5 +1,6 @@
 #include "step/step.h"
 
+#include "backend/cpu/parallel.h"
 #include "backend/exact_scope.h"
 #include "liestack/support/errors.h"
 #include "step/refusals.h"
@@ -9,7 +10,6 @@
 #include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
-#include <ATen/Parallel.h>
 
 namespace liestack::detail {
 namespace {
@@ -21,6 +21,18 @@ constexpr int64_t kMostQueuedEntries = int64_t{1} << 27;
 // make an optimizer's state.
 bool moves(const Weight& weight) {
   return weight.rule->lr != 0;
+}
+
+// So that the parts of `weight` have views of it to write to.
+void complete_state(Weight& weight) {
+  const at::Tensor value = weight.value.detach();
+  const auto options = value.options().dtype(at::toOpMathType(value.scalar_type()));
+  for (at::Tensor& state : weight.state) {
+    state = state.defined() ? state.to(options) : value.new_zeros(value.sizes(), options);
+  }
+  if (options.dtype() != value.dtype()) {
+    weight.master = (weight.master.defined() ? weight.master : value).to(options);
+  }
 }
 
 /// The matrices [begin, end) of an open bucket, and the backend that takes them.
@@ -65,7 +77,7 @@ void for_each_piece(const Bucket& bucket, Workspace& workspace, const Work& work
     run(workspace.backends.front(), 0, cut.count);
     return;
   }
-  at::parallel_for(0, threads, 1, [&](int64_t begin, int64_t end) {
+  parallel_for(threads, 1, [&](int64_t begin, int64_t end) {
     const ExactScope scope;
     run(workspace.backends[begin], cut.count * begin / threads, cut.count * end / threads);
   });
@@ -197,20 +209,31 @@ struct Queue {
 Step::Step(std::span<Weight> weights, Workspace& workspace) : workspace_(workspace) {
   workspace_.backends.resize(at::get_num_threads());
   for (Weight& weight : weights) {
-    // From the end, where the bucket that is not yet full is.
-    auto to = buckets_.rbegin();
-    while (to != buckets_.rend() && !to->bucket.try_add(weight)) {
-      ++to;
+    if (weight.constraint.blocks.empty()) {
+      add(weight);
+      continue;
     }
-    if (to == buckets_.rend()) {
-      const at::Tensor& value = weight.value;
-      const MatrixForm form(value, weight.constraint);
-      const Backend& for_many = workspace_.backends.front().choose(
-          value.options().dtype(at::toOpMathType(value.scalar_type())), INT64_MAX, form.rows,
-          form.columns);
-      buckets_.push_back({Bucket(weight, for_many.limits())});
+    complete_state(weight);
+    wholes_.push_back(&weight);
+    for (Weight& part : split(weight)) {
+      add(parts_.emplace_back(std::move(part)));
     }
   }
+}
+
+void Step::add(Weight& weight) {
+  // From the end, where the bucket that is not yet full is.
+  for (auto to = buckets_.rbegin(); to != buckets_.rend(); ++to) {
+    if (to->bucket.try_add(weight)) {
+      return;
+    }
+  }
+  const at::Tensor& value = weight.value;
+  const MatrixForm form(value, weight.constraint);
+  const Backend& for_many = workspace_.backends.front().choose(
+      value.options().dtype(at::toOpMathType(value.scalar_type())), INT64_MAX, form.rows,
+      form.columns);
+  buckets_.push_back({Bucket(weight, for_many.limits())});
 }
 
 void Step::check() {
@@ -329,6 +352,9 @@ void Step::take() {
     }
   }
   queue.finish();
+  for (Weight* whole : wholes_) {
+    ++whole->age;
+  }
   for (const Checked& checked : buckets_) {
     workspace_.state_bounds.push_back(checked.state_bound);
   }

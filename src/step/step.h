@@ -3,6 +3,8 @@
 #include "step/bucket.h"
 #include "step/headroom.h"
 
+#include <list>
+
 namespace liestack::detail {
 
 /// A bound on the norms of a bucket's state, while its `Bucket::state_fingerprint` is this one.
@@ -44,11 +46,16 @@ class Step {
     StateBound state_bound = {};
   };
 
+  void add(Weight& weight);
   void check_for_overflow(Checked& checked, Sizes sizes);
   void check_on_a_copy(const Weight& weight, bool has_drifted);
 
   Workspace& workspace_;
   std::vector<Checked> buckets_;
+
+  /// A weight of unequal blocks steps as its parts.
+  std::vector<Weight*> wholes_;
+  std::list<Weight> parts_;
 };
 
 } // namespace liestack::detail

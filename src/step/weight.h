@@ -27,6 +27,31 @@ struct Weight {
   /// Where the user has put it, for errors.
   size_t group = 0;
   size_t index = 0;
+
+  /// If the tensors above are views of one `part` of a parameter, that parameter.
+  at::Tensor whole = {};
+  Part part = {};
+
+  /// The tensor that holds the tag and the `grad()`.
+  [[nodiscard]] const at::Tensor& parameter() const { return whole.defined() ? whole : value; }
 };
+
+/// A weight for each part of `weight`, on the same memory.
+inline std::vector<Weight> split(const Weight& weight) {
+  std::vector<Weight> weights;
+  for (const Part& part : parts_of(weight.constraint)) {
+    Weight& each = weights.emplace_back(weight);
+    each.value = part.of(weight.value.detach());
+    each.gradient = part.of(weight.gradient.defined() ? weight.gradient.to_dense() : at::Tensor());
+    each.master = part.of(weight.master);
+    for (at::Tensor& state : each.state) {
+      state = part.of(state);
+    }
+    each.constraint = part.constraint;
+    each.whole = weight.value;
+    each.part = part;
+  }
+  return weights;
+}
 
 } // namespace liestack::detail

@@ -5,7 +5,7 @@
 /// A weight as a batch of tall matrices, whose columns are the vectors that are kept orthogonal.
 namespace liestack::detail {
 
-/// The shape of each matrix as the weight's layer sees it.
+/// The shape of each matrix as the weight's layer sees it. The constraint is that of one `Part`.
 struct MatrixForm {
   MatrixForm(int64_t rows, int64_t columns)
       : rows(rows), columns(columns), rows_are_vectors(rows < columns) {}
@@ -16,6 +16,9 @@ struct MatrixForm {
 
   /// For a transposed convolution, the entries of a kernel.
   int64_t taps = 0;
+
+  /// For a weight that is stored as `[inputs, outputs]`, the matrices that lie side by side.
+  int64_t abreast = 0;
 };
 
 /// All matrices in `tensor`, as count×m×n with m ≥ n. A view where strides allow.

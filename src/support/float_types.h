@@ -8,6 +8,12 @@
 
 namespace liestack::detail {
 
+/// Long sums and decompositions are taken in float64, on the tensors' own device.
+inline void check_has_float64(at::Device device) {
+  TORCH_CHECK(!device.is_mps(), "liestack needs float64, which the device ", device,
+              " lacks. Nothing was changed: move the model to the CPU");
+}
+
 /// float64, or complex128 for a complex `tensor`.
 inline at::ScalarType double_type(const at::Tensor& tensor) {
   return tensor.is_complex() ? at::kComplexDouble : at::kDouble;

@@ -167,7 +167,7 @@ TEST_F(OnDevice, WeightsOfManyShapesShareTheTwoWaits) {
   EXPECT_EQ(take_device_counts().waits, 2);
   static_cast<void>(weights[0].sum().item<float>());
   EXPECT_EQ(take_device_counts().waits, 1);
-  EXPECT_ERROR(weights[0].index_select(0, at::tensor({0L})), "device");
+  EXPECT_ERROR(weights[0].index_select(0, at::tensor({int64_t{0}})), "device");
 }
 
 TEST_F(OnDevice, ProductsThatRoundWhateverTheyAreToldAreAnError) {
@@ -323,8 +323,8 @@ TEST_F(OnDevice, ASavedOrExportedStackLoadsOnTheCpu) {
   Stack stack = make_autoencoder(moved(mixed_layers(), device));
   const at::Tensor expected = stack(data.inputs.to(device)).cpu();
   save_stack(stack, file);
-  EXPECT_THAT(read_file(file),
-              testing::Not(testing::HasSubstr(c10::DeviceTypeName(device.type(), true))));
+  EXPECT_EQ(read_file(file).find(c10::DeviceTypeName(device.type(), true)) != std::string::npos,
+            device.is_cpu());
   EXPECT_THAT(load_stack(file)(data.inputs), IsNear(expected, 1e-5));
   export_torchscript(stack, file);
   EXPECT_THAT(call({data.inputs}).toTensor(), IsNear(expected, 1e-5));

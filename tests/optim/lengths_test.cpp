@@ -147,15 +147,15 @@ TEST(MakeOrthogonal, AdamWShrinksLengthsAsItWouldAFreeWeightButNeverToNothing) {
 }
 
 TEST(MakeOrthogonal, AZeroVectorIsRefusedButAPaddingRowStaysZero) {
-  const at::Tensor wide = at::randn({4, 9}).index_fill_(0, at::tensor({2L}), 0);
+  const at::Tensor wide = at::randn({4, 9}).index_fill_(0, at::tensor({int64_t{2}}), 0);
   const at::Tensor before = wide.clone();
   EXPECT_ERROR(make_orthogonal(wide), "row 2 of the weight of shape [4, 9] has length 0");
   EXPECT_THAT(wide, IsBitEqual(before));
 
-  const at::Tensor table = at::randn({30, 4}).index_fill_(0, at::tensor({0L}), 0);
+  const at::Tensor table = at::randn({30, 4}).index_fill_(0, at::tensor({int64_t{0}}), 0);
   make_orthogonal(table);
   StiefelAdam optimizer({table}, 0.1);
-  step_with(optimizer, at::randn({30, 4}).index_fill_(0, at::tensor({0L}), 0));
+  step_with(optimizer, at::randn({30, 4}).index_fill_(0, at::tensor({int64_t{0}}), 0));
   EXPECT_EQ(largest(table[0]), 0);
 }
 

@@ -128,7 +128,7 @@ void expect_adam_on_real_numbers(at::ScalarType type, double tolerance) {
   torch::optim::AdamW torchs({expected}, options);
   for (int step = 0; step < 60; ++step) {
     const at::Tensor gradient =
-        (1e-4 * (at::randn_like(parameters[0]) + 1)).index_fill(0, at::tensor({0L}), 0);
+        (1e-4 * (at::randn_like(parameters[0]) + 1)).index_fill(0, at::tensor({int64_t{0}}), 0);
     step_with(*ours, gradient);
     step_with(torchs, exact(real(gradient)));
     if (step == 30) {

@@ -43,7 +43,8 @@ add_test(NAME Package.AnOutsideProjectTrainsThroughAMovedPrefix
           -P "${CMAKE_CURRENT_SOURCE_DIR}/check_consumer.cmake")
 set_tests_properties(Package.AnOutsideProjectTrainsThroughAMovedPrefix PROPERTIES LABELS package)
 
-foreach(test IN ITEMS "old-abi;TheTestsLibrariesGetLibTorchsAbi" "unsolvable;AFailedSetUpSaysWhatToDo")
+foreach(test IN ITEMS "old-abi;TheTestsLibrariesGetLibTorchsAbi" "unsolvable;AFailedSetUpSaysWhatToDo"
+                      "windows;WindowsIsPointedToWsl")
   list(GET test 0 case)
   list(GET test 1 name)
   add_test(NAME Package.${name}

@@ -1,4 +1,4 @@
-# cmake -DCASE=old-abi|unsolvable -DBUILD=<our build> -DWORK=<scratch> -DCOMPILER=<c++>
+# cmake -DCASE=old-abi|unsolvable|windows -DBUILD=<our build> -DWORK=<scratch> -DCOMPILER=<c++>
 #       -P check_configuration.cmake
 #
 # Configures the project among stand-ins for what this machine does not have.
@@ -11,8 +11,10 @@ cmake_path(SET source NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../..")
 if(CASE STREQUAL "old-abi")
   set(flag -D_GLIBCXX_USE_CXX11_ABI=0)
   set(torch "${WORK}/torch/share/cmake/Torch")
-  file(WRITE "${torch}/TorchConfig.cmake"
-       "include(\"${Torch_DIR}/TorchConfig.cmake\")\nset(TORCH_CXX_FLAGS ${flag})\n")
+  file(WRITE "${torch}/TorchConfig.cmake" "set(TORCH_CXX_FLAGS \"${flag}\")\n")
+  foreach(part IN ITEMS include lib)
+    file(CREATE_LINK "${Torch_DIR}/../../../${part}" "${WORK}/torch/${part}" SYMBOLIC)
+  endforeach()
   file(COPY "${Torch_DIR}/TorchConfigVersion.cmake" DESTINATION "${torch}")
   foreach(library IN ITEMS "GTest;gmock" "benchmark;benchmark")
     list(GET library 0 package)
@@ -31,6 +33,13 @@ if(CASE STREQUAL "old-abi")
   list(LENGTH commands count)
   if(NOT count EQUAL 2)
     message(FATAL_ERROR "${count} of GoogleTest and Benchmark are built with LibTorch's ABI.")
+  endif()
+elseif(CASE STREQUAL "windows")
+  file(WRITE "${WORK}/CMakeLists.txt" "cmake_minimum_required(VERSION 3.25)\nproject(user NONE)\nset(WIN32 ON)\n"
+                                      "add_subdirectory(\"${source}\" liestack)\n")
+  execute_process(COMMAND "${CMAKE_COMMAND}" -S "${WORK}" -B "${WORK}/build" ERROR_VARIABLE error)
+  if(NOT error MATCHES "WSL")
+    message(FATAL_ERROR "Windows is not pointed to WSL: ${error}")
   endif()
 else()
   file(COPY "${source}/CMakeLists.txt" "${source}/cmake" "${source}/environment.yml" DESTINATION "${WORK}")

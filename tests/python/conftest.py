@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-TOOLS = Path(os.environ["LIESTACK_BIN"]) / "test_tools"
+TOOLS = Path(os.environ.get("LIESTACK_BIN", Path(__file__).parents[2] / "build/bin")) / "test_tools"
 
 # tests/steadiness sets others, to show that no test rests on a lucky draw.
 SEED = 1000 * int(os.environ.get("LIESTACK_TEST_SEED", 0))

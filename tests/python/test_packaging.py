@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from conftest import TOOLS
 
+pytestmark = pytest.mark.needs_build
+
 CHECKOUT = Path(__file__).parents[2]
 TRAINING = """
 import liestack, liestack.sklearn, torch

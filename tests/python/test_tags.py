@@ -100,6 +100,37 @@ def test_a_copy_has_its_own_values_and_a_tag_keeps_nothing_alive():
         gc.enable()
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_unequal_blocks_are_each_orthogonal_also_in_a_copy(transposed):
+    weight = nn.Parameter(torch.randn(12, 14) if transposed else torch.randn(14, 12))
+    liestack.make_orthogonal(weight, stack=[8, 3, 3], transposed=transposed)
+    weight = pickle.loads(pickle.dumps(weight))
+    weight.grad = torch.randn_like(weight)
+    liestack.StiefelAdam([weight], 0.1).step()
+    rows = weight.T if transposed else weight
+    assert max(map(drift, rows.split([8, 3, 3]))) < 2e-6 < 0.01 < drift(rows[8:])
+    with pytest.raises(liestack.Error, match="add up to the weight's 14"):
+        liestack.make_orthogonal(weight, stack=[8, 3])
+
+
+def test_a_layer_of_ones_own_is_read_by_what_it_holds():
+    def holding(**shapes):
+        return nn.ParameterDict({name: torch.randn(shape) for name, shape in shapes.items()})
+
+    model = nn.ModuleDict(
+        {
+            "flipped": holding(weight=(6, 4), bias=(4,)),
+            "moe": holding(up=(3, 8, 4), down=(3, 4, 8), up_bias=(3, 8)),
+            "table": holding(weight=(9, 4)),
+            "grid": holding(positions=(3, 3, 4), token=(1, 1, 4)),
+        }
+    )
+    with pytest.warns(UserWarning, match=r"free: table.weight, grid.positions\. Tag") as caught:
+        assert set(liestack.make_orthogonal(model)) == {"flipped.weight", "moe.up", "moe.down"}
+    assert [each.filename for each in caught] == [__file__]
+    assert drift(model.moe["down"]) < 1e-6 and drift(model.flipped["weight"].T) < 1e-6
+
+
 def test_mistakes_are_named():
     layer = nn.Linear(5, 3)
     for view in [layer.weight.data, layer.weight.T]:
@@ -109,10 +140,10 @@ def test_mistakes_are_named():
         liestack.make_orthogonal(nn.LazyLinear(3))
     with pytest.raises(TypeError, match="one weight"):
         liestack.make_orthogonal(layer, stack=3)
-    for wrong in [[2, 1], 1.5, "3", torch.ones(500), 2**70]:
+    for wrong in [[2, 1.5], [], 1.5, "3", torch.ones(500), 2**70]:
         for name in ["stack", "determinant"]:
             with pytest.raises(
-                TypeError, match=f"^{name} must be one whole number, got .{{1,60}}$"
+                TypeError, match=f"^{name} must be (one|a) whole number.*, got .{{1,60}}$"
             ):
                 liestack.make_orthogonal(layer.weight, **{name: wrong})
     with pytest.raises(TypeError, match="filter must be a function"):

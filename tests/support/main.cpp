@@ -13,7 +13,8 @@ class Seeder : public testing::EmptyTestEventListener {
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
-  GTEST_FLAG_SET(death_test_style, "threadsafe"); // A new process: OpenMP does not survive a fork.
+  GTEST_FLAG_SET(death_test_style,
+                 "threadsafe"); // A new process: LibTorch's threads do not survive a fork.
   testing::UnitTest::GetInstance()->listeners().Append(new Seeder);
   return RUN_ALL_TESTS();
 }

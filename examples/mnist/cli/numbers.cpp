@@ -3,9 +3,9 @@
 #include <CLI/StringTools.hpp>
 #include <c10/util/Exception.h>
 
-#include <charconv>
 #include <cmath>
 #include <optional>
+#include <sstream>
 
 namespace mnist {
 namespace {
@@ -13,11 +13,11 @@ namespace {
 // CLI11 would drop a comma, and read 010 as octal.
 template <typename Number> std::optional<Number> whole_text_as(const std::string& text) {
   const std::string trimmed = CLI::detail::trim_copy(text);
-  const char* end = trimmed.data() + trimmed.size();
+  std::istringstream stream(trimmed);
+  stream.imbue(std::locale::classic());
   Number number{};
-  const auto [stop, error] =
-      std::from_chars(trimmed.data() + (trimmed.starts_with('+') ? 1 : 0), end, number);
-  return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
+  const bool is_decimal = trimmed.find_first_of("xX") == std::string::npos;
+  return is_decimal && stream >> number && stream.eof() ? std::optional(number) : std::nullopt;
 }
 
 void check_no_comma(const std::string& option, const std::string& text) {

@@ -1,49 +1,27 @@
 #include "cli/progress.h"
 
 #include <fmt/format.h>
-#include <indicators/progress_bar.hpp>
 #include <unistd.h>
 
 namespace mnist {
-namespace {
 
-std::string describe(const liestack::Progress& progress) {
-  return fmt::format("epoch {}/{}  loss {:.4f}", progress.epoch, progress.epochs, progress.loss);
-}
-
-class Bar {
- public:
-  void operator()(const liestack::Progress& progress) {
-    namespace option = indicators::option;
-    if (progress.stage != stage_) {
-      stage_ = progress.stage;
-      bar_ = std::make_shared<indicators::ProgressBar>(
-          option::BarWidth{24}, option::PrefixText{fmt::format("{:<12}", stage_)},
-          option::ShowElapsedTime{true});
-    }
-    const bool epoch_ends = progress.step == progress.steps;
-    if (epoch_ends || progress.step % 20 == 1) {
-      bar_->set_option(option::PostfixText{describe(progress)});
-      bar_->set_progress(100 * (((progress.epoch - 1) * progress.steps) + progress.step) /
-                         (progress.epochs * progress.steps));
-    }
-  }
-
- private:
-  std::string stage_;
-  std::shared_ptr<indicators::ProgressBar> bar_;
-};
-
-} // namespace
-
+// A terminal shows each stage on one line, which is written over. A log gets a line for each epoch.
 std::function<void(const liestack::Progress&)> make_progress_display() {
-  if (isatty(STDOUT_FILENO) != 0) {
-    return Bar();
-  }
-  return [](const liestack::Progress& progress) {
-    if (progress.step == progress.steps) {
-      fmt::print("{:<12}{}\n", progress.stage, describe(progress));
+  return [is_terminal = isatty(STDOUT_FILENO) != 0](const liestack::Progress& progress) {
+    const bool epoch_ends = progress.step == progress.steps;
+    if (!epoch_ends && (!is_terminal || progress.step % 20 != 1)) {
+      return;
     }
+    const std::string line = fmt::format("{:<12}epoch {}/{}  loss {:.4f}", progress.stage,
+                                         progress.epoch, progress.epochs, progress.loss);
+    if (!is_terminal) {
+      fmt::print("{}\n", line);
+      return;
+    }
+    const int64_t done = ((progress.epoch - 1) * progress.steps) + progress.step;
+    const int64_t all = progress.epochs * progress.steps;
+    fmt::print("\r{}  {}%\033[K{}", line, 100 * done / all, done == all ? "\n" : "");
+    std::fflush(stdout);
   };
 }
 

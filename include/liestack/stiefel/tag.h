@@ -21,16 +21,44 @@ struct OrthonormalOptions {
   /// How many matrices the weight holds, each constrained on its own. They are the slices of a
   /// weight shaped `[stack, rows, ...]`, and otherwise equal blocks of its rows (attention heads).
   /// By default, as many as the weight is already tagged with, or else one.
-  TORCH_ARG(std::optional<int64_t>, stack);
+  OrthonormalOptions& stack(std::optional<int64_t> count) {
+    stack_ = count;
+    blocks_.clear();
+    return *this;
+  }
+
+  /// The rows of each block, where they differ: `stack({64, 16, 16})` for the fused queries, keys
+  /// and values of grouped-query attention.
+  OrthonormalOptions& stack(std::vector<int64_t> blocks) {
+    stack_ = std::ssize(blocks);
+    blocks_ = std::move(blocks);
+    return *this;
+  }
+
+  OrthonormalOptions& stack(std::initializer_list<int64_t> blocks) {
+    return stack(std::vector(blocks));
+  }
+
+  [[nodiscard]] const std::optional<int64_t>& stack() const { return stack_; }
+  [[nodiscard]] const std::vector<int64_t>& blocks() const { return blocks_; }
+
+  /// Whether the weight is stored as `[in, out]`, as in GPT-2, or as `[stack, in, out]`. Its
+  /// columns then count as its rows. By default, as it is already tagged, or else false.
+  TORCH_ARG(std::optional<bool>, transposed);
 
   /// 1 or −1, for real square matrices. No geodesic changes the sign of their determinant, so the
   /// start decides whether they are rotations or reflections. By default they keep their sign.
   /// With learnt lengths it sets only the start, since a length can pass through zero.
   TORCH_ARG(std::optional<int64_t>, determinant);
+
+ private:
+  std::optional<int64_t> stack_;
+  std::vector<int64_t> blocks_;
 };
 
 /// Moves `weight`, in place, to the nearest orthonormal matrix and tags it, so that the Stiefel
 /// optimizers keep it orthonormal. A weight that is orthonormal to rounding is left bit for bit.
+/// Any other one changes, so this can ruin a pretrained model.
 ///
 /// The weight is read as `size(0)` rows by the rest, and its shorter side is the orthonormal one.
 /// The tag is the tensor's `name()`: it survives `to`, `torch::load` and freezing, but is neither
@@ -69,9 +97,10 @@ class WeightFilter {
 
 /// Tags the weights of all linear, convolutional, recurrent and attention layers in `module`, and
 /// returns their names. Each group of a convolution, each gate, and each head's query, key and
-/// value is a matrix of its own. Frozen weights, embeddings and what is tied to them, norms and
-/// biases are left alone. If there is no weight to tag, or one cannot be tagged, such as one of
-/// zeros, it throws and changes none.
+/// value is a matrix of its own. Other layers are known by what they hold: a `weight` with its
+/// `bias`, or stacks of experts. Frozen weights, embeddings and what is tied to them, norms and
+/// biases are left alone, and one warning names any other matrix that stays free. If there is no
+/// weight to tag, or one cannot be tagged, such as one of zeros, it throws and changes none.
 std::vector<std::string> make_orthogonal(torch::nn::Module& module,
                                          const WeightFilter& filter = {});
 

@@ -1,8 +1,8 @@
 #include "backend/cpu/dense_product.h"
 
 #include "backend/cpu/gemm.h"
+#include "backend/cpu/parallel.h"
 
-#include <ATen/Parallel.h>
 #include <ATen/ops/as_strided_native.h>
 
 #include <algorithm>
@@ -54,7 +54,7 @@ bool add_by_gemm(const at::Tensor& out, double keep, const Product& product,
   }
   const std::array steps{out.stride(0), left.stride(0), right.stride(0)};
   const int64_t grain = 1 + ((int64_t{1} << 19) / (rows * columns * first.depth));
-  at::parallel_for(0, out.size(0), grain, [&](int64_t begin, int64_t end) {
+  parallel_for(out.size(0), grain, [&](int64_t begin, int64_t end) {
     for (int64_t matrix = begin; matrix < end; ++matrix) {
       Gemm each = first;
       each.out += matrix * steps[0];

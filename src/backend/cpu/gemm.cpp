@@ -217,7 +217,7 @@ void run(const Gemm& gemm) {
           static_cast<double>(size) * (gemm.only_lower_triangle ? std::sqrt(share) : share);
       return part == parts ? size : std::llround(place) / unit * unit;
     };
-    at::parallel_for(0, parts, 1, [&](int64_t begin, int64_t end) {
+    parallel_for(parts, 1, [&](int64_t begin, int64_t end) {
       if (by_columns) {
         Kernels<Set>::multiply(gemm, 0, gemm.rows, border(begin), border(end));
       } else {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "backend/cpu/parallel.h"
 #include "backend/cpu/processor.h"
 
-#include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 
 #include <algorithm>
@@ -61,7 +61,7 @@ template <typename Loop> void vectorized(const Loop& loop) {
 template <typename Body> void for_each_item(int64_t count, int64_t elements, const Body& body) {
   constexpr int64_t kElementsPerThread = 65536;
   const int64_t grain = std::max<int64_t>(1, kElementsPerThread / std::max<int64_t>(1, elements));
-  at::parallel_for(0, count, grain, [&](int64_t begin, int64_t end) {
+  parallel_for(count, grain, [&](int64_t begin, int64_t end) {
     vectorized([&] {
       for (int64_t i = begin; i < end; ++i) {
         body(i);

@@ -2,8 +2,6 @@
 
 #include "io/export/script_module.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <torch/jit.h>
 
 namespace liestack::detail {
@@ -19,7 +17,7 @@ void add_expressions(const c10::IValue& value, const std::string& name,
   const auto elements =
       value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef();
   for (size_t i = 0; i < elements.size(); ++i) {
-    add_expressions(elements[i], fmt::format("{}[{}]", name, i), expressions);
+    add_expressions(elements[i], c10::str(name, "[", i, "]"), expressions);
   }
 }
 
@@ -30,11 +28,11 @@ class GuardWriter {
     const std::vector<Axis>& axes = region.axes;
     std::vector<std::string> parameters;
     for (const c10::IValue& argument : inputs.arguments()) {
-      const std::string name = fmt::format("input{}", parameters.size());
+      const std::string name = c10::str("input", parameters.size());
       add_expressions(argument, name, tensors_);
-      parameters.push_back(fmt::format("{}: {}", name, argument.type()->annotation_str()));
+      parameters.push_back(c10::str(name, ": ", argument.type()->annotation_str()));
     }
-    source = fmt::format("def check({}) -> None:\n", fmt::join(parameters, ", "));
+    source = c10::str("def check(", c10::Join(", ", parameters), ") -> None:\n");
     for (size_t input = 0; input < tensors_.size(); ++input) {
       require_form(input, forms);
     }
@@ -49,8 +47,8 @@ class GuardWriter {
     for (const auto& [first, second, most] : region.sum_limits) {
       const std::array indices{axes[first].dimensions.front(), axes[second].dimensions.front()};
       const std::string sum = size(indices[0]) + " + " + size(indices[1]);
-      require(fmt::format("{} <= {}", sum, most), title(indices[0]) + " plus " + title(indices[1]),
-              fmt::format("at most {}", most), sum);
+      require(c10::str(sum, " <= ", most), title(indices[0]) + " plus " + title(indices[1]),
+              c10::str("at most ", most), sum);
     }
   }
 
@@ -59,18 +57,18 @@ class GuardWriter {
  private:
   [[nodiscard]] std::string size(size_t index) const {
     const auto [input, dimension] = inputs_.places()[index];
-    return fmt::format("{}.size({})", tensors_[input], dimension);
+    return c10::str(tensors_[input], ".size(", dimension, ")");
   }
 
   [[nodiscard]] std::string title(size_t index) const {
     const auto [input, dimension] = inputs_.places()[index];
-    return fmt::format("dimension {} of input {}", dimension, input);
+    return c10::str("dimension ", dimension, " of input ", input);
   }
 
   void require(const std::string& condition, const std::string& subject, const std::string& rule,
                const std::string& value) {
     source += requirement(condition, subject, rule, value);
-    rules += fmt::format("{} must be {}\n", subject, rule);
+    rules += c10::str(subject, " must be ", rule, "\n");
   }
 
   void require_size(size_t index, const std::string& condition, const std::string& rule) {
@@ -81,19 +79,18 @@ class GuardWriter {
   void require_form(size_t input, const AcceptedForms& forms) {
     const at::Tensor& example = inputs_.tensors()[input];
     const std::string& tensor = tensors_[input];
-    source += requirement(fmt::format("{}.dim() == {}", tensor, example.dim()),
-                          fmt::format("the number of dimensions of input {}", input),
+    source += requirement(c10::str(tensor, ".dim() == ", example.dim()),
+                          c10::str("the number of dimensions of input ", input),
                           std::to_string(example.dim()), tensor + ".dim()");
     require_type(input, example.is_floating_point() ? forms.other_float_types
                                                     : std::vector<at::ScalarType>());
     if (forms.must_be_contiguous[input]) {
-      require(tensor + ".is_contiguous()", fmt::format("input {}", input), "contiguous",
+      require(tensor + ".is_contiguous()", c10::str("input ", input), "contiguous",
               "'other strides. The module looks at them: pass its contiguous()'");
     }
     if (forms.must_have_no_offset[input]) {
-      require(tensor + ".storage_offset() == 0",
-              fmt::format("the storage offset of input {}", input), "0",
-              "'another. The module looks at it: pass its clone()'");
+      require(tensor + ".storage_offset() == 0", c10::str("the storage offset of input ", input),
+              "0", "'another. The module looks at it: pass its clone()'");
     }
   }
 
@@ -102,46 +99,45 @@ class GuardWriter {
     const size_t first_float =
         std::ranges::find_if(examples, [](const auto& each) { return each.is_floating_point(); }) -
         examples.begin();
-    const std::string subject = fmt::format("the type of input {}", input);
+    const std::string subject = c10::str("the type of input ", input);
     if (!types.empty() && input != first_float) {
       source +=
-          requirement(fmt::format("{}.dtype == {}.dtype", tensors_[input], tensors_[first_float]),
-                      subject, fmt::format("that of input {}", first_float), "'another'");
+          requirement(c10::str(tensors_[input], ".dtype == ", tensors_[first_float], ".dtype"),
+                      subject, c10::str("that of input ", first_float), "'another'");
       return;
     }
     types.insert(types.begin(), examples[input].scalar_type());
     std::vector<std::string> conditions;
     std::vector<std::string> names;
     for (const at::ScalarType type : types) {
-      conditions.push_back(fmt::format("{}.dtype == {}", tensors_[input], static_cast<int>(type)));
+      conditions.push_back(c10::str(tensors_[input], ".dtype == ", static_cast<int>(type)));
       names.emplace_back(c10::toString(type));
     }
-    source += requirement(fmt::format("{}", fmt::join(conditions, " or ")), subject,
-                          fmt::format("{}", fmt::join(names, " or ")), "'another'");
+    source +=
+        requirement(c10::Join(" or ", conditions), subject, c10::Join(" or ", names), "'another'");
   }
 
   void require_within(const Axis& axis) {
     const size_t index = axis.dimensions.front();
-    std::string condition = fmt::format("{} >= {}", size(index), axis.least);
-    std::string rule = axis.least == axis.most
-                           ? std::to_string(axis.most)
-                           : fmt::format("from {} to {}", axis.least, axis.most);
+    std::string condition = c10::str(size(index), " >= ", axis.least);
+    std::string rule = axis.least == axis.most ? std::to_string(axis.most)
+                                               : c10::str("from ", axis.least, " to ", axis.most);
     if (axis.step > 1 && axis.least < axis.most) {
       condition +=
-          fmt::format(" and {} % {} == {}", size(index), axis.step, axis.example % axis.step);
-      rule += fmt::format(", in steps of {}", axis.step);
+          c10::str(" and ", size(index), " % ", axis.step, " == ", axis.example % axis.step);
+      rule += c10::str(", in steps of ", axis.step);
     }
     require_size(index, condition, rule);
 
     std::string value = size(index);
     if (axis.most < axis.limit) {
       const auto [input, dimension] = inputs_.places()[index];
-      value = fmt::format("str({}) + '. The checks ended there: if the module treats larger sizes "
-                          "alike, export it with ExportOptions().trust_up_to({}, {}, size)'",
-                          value, input, dimension);
+      value = c10::str("str(", value,
+                       ") + '. The checks ended there: if the module treats larger sizes alike, "
+                       "export it with ExportOptions().trust_up_to(",
+                       input, ", ", dimension, ", size)'");
     }
-    source +=
-        requirement(fmt::format("{} <= {}", size(index), axis.most), title(index), rule, value);
+    source += requirement(c10::str(size(index), " <= ", axis.most), title(index), rule, value);
   }
 
   void require_following(size_t index, const std::vector<Axis>& axes) {
@@ -159,8 +155,8 @@ class GuardWriter {
       sizes.push_back(std::to_string(rest));
       titles.push_back(sizes.back());
     }
-    require_size(index, fmt::format("{} == {}", size(index), fmt::join(sizes, " + ")),
-                 fmt::format("{}", fmt::join(titles, " plus ")));
+    require_size(index, c10::str(size(index), " == ", c10::Join(" + ", sizes)),
+                 c10::Join(" plus ", titles));
   }
 
   const SampleInputs& inputs_;

@@ -224,7 +224,8 @@ bool Pattern::refit(size_t site) {
     }
   }
   constexpr int64_t kMostDerived = 12; // The latest are the likeliest.
-  derived.erase(derived.begin(), derived.end() - std::min(kMostDerived, std::ssize(derived)));
+  derived.erase(derived.begin(),
+                derived.end() - std::min<int64_t>(kMostDerived, std::ssize(derived)));
   const std::optional<SizeFormula> formula = fit_size_formula(samples, blank, own, derived);
   return formula && fits_with(*formula);
 }

@@ -2,7 +2,6 @@
 
 #include "io/atomic_file.h"
 
-#include <fmt/format.h>
 #include <torch/csrc/jit/serialization/export.h>
 #include <torch/csrc/jit/serialization/import.h>
 
@@ -102,8 +101,8 @@ void write_script_module(const torch::jit::Module& module, const std::filesystem
 
 std::string requirement(const std::string& condition, const std::string& subject,
                         const std::string& rule, const std::string& value) {
-  return fmt::format("  assert {}, '{} must be {}, got {{}}'.format({})\n", condition, subject,
-                     rule, value);
+  return c10::str("  assert ", condition, ", '", subject, " must be ", rule, ", got {}'.format(",
+                  value, ")\n");
 }
 
 } // namespace liestack::detail

@@ -1,13 +1,15 @@
 #pragma once
 
-#include "liestack/stiefel/tag.h"
-#include "stiefel/tag/constraint.h"
+#include "stiefel/tag/tagging.h"
 
 /// Which parameters of a model are weight matrices, in terms that C++ and Python modules share.
 namespace liestack::detail {
 
 enum class LayerKind : uint8_t {
-  Other,
+  Unknown,           ///< Judged by the parameters that it holds.
+  UnknownTransposed, ///< Likewise, but it is known to store matrices as `[in, out]`.
+  LeftAlone,         ///< An embedding, a norm or a Lie layer.
+  Bilinear,
   Linear,
   Convolution,
   TransposedConvolution,
@@ -26,9 +28,16 @@ struct LayerParameter {
   int64_t blocks;
 };
 
-/// Tags the weight matrices among all of a model's `parameters`, and returns their names. If there
-/// is none, or one of them cannot be tagged, it throws and changes none.
-std::vector<std::string> tag_weights(const std::vector<LayerParameter>& parameters,
-                                     bool has_lengths, const WeightFilter& filter);
+struct ModuleTagging {
+  std::vector<Tagging> taggings;
+
+  /// It names the matrices that stay free for want of a known layer. Empty if there are none.
+  std::string warning;
+};
+
+/// How to tag the weight matrices among all of a model's `parameters`, which are listed layer by
+/// layer. It reads no values, and throws if there is nothing to tag.
+ModuleTagging choose_taggings(const std::vector<LayerParameter>& parameters, bool has_lengths,
+                              const WeightFilter& filter);
 
 } // namespace liestack::detail

@@ -1,9 +1,12 @@
+#include "liestack/nn/lie_autoencoder.h"
 #include "liestack/nn/rbm.h"
 #include "nn/tagging/layer_weights.h"
 
 #include <torch/nn/modules/activation.h>
 #include <torch/nn/modules/conv.h>
+#include <torch/nn/modules/embedding.h>
 #include <torch/nn/modules/linear.h>
+#include <torch/nn/modules/normalization.h>
 #include <torch/nn/modules/rnn.h>
 
 namespace liestack {
@@ -29,7 +32,6 @@ std::optional<Layout> convolution_layout(const torch::nn::Module& module) {
   return std::nullopt;
 }
 
-// A Lie layer is none of these: it is orthonormal already, and must stay so.
 Layout layout_of(const torch::nn::Module& module) {
   using namespace torch::nn;
   const int64_t gates = is_one_of<LSTM, LSTMCell>(module) ? 4
@@ -42,8 +44,13 @@ Layout layout_of(const torch::nn::Module& module) {
   if (const auto* attention = module.as<MultiheadAttention>()) {
     return {LayerKind::Attention, attention->options.num_heads()};
   }
-  const LayerKind kind =
-      is_one_of<Linear, Dense, RBM>(module) ? LayerKind::Linear : LayerKind::Other;
+  // A Lie layer is orthonormal already, and must stay so.
+  if (is_one_of<Embedding, EmbeddingBag, LayerNorm, LieAutoencoder>(module)) {
+    return {LayerKind::LeftAlone, 1};
+  }
+  const LayerKind kind = is_one_of<Linear, Dense, RBM>(module) ? LayerKind::Linear
+                         : is_one_of<Bilinear>(module)         ? LayerKind::Bilinear
+                                                               : LayerKind::Unknown;
   return convolution_layout<Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d,
                             ConvTranspose3d>(module)
       .value_or(Layout(kind, 1));
@@ -64,7 +71,18 @@ std::vector<std::string> tag_module(const torch::nn::Module& module, bool has_le
                                     const WeightFilter& filter) {
   std::vector<detail::LayerParameter> parameters;
   list_parameters(module, "", parameters);
-  return detail::tag_weights(parameters, has_lengths, filter);
+  const auto [taggings, warning] = detail::choose_taggings(parameters, has_lengths, filter);
+  std::ranges::for_each(taggings, &detail::Tagging::check);
+  if (!warning.empty()) {
+    TORCH_WARN(warning);
+  }
+  std::vector<std::string> names;
+  for (const detail::Tagging& tagging : taggings) {
+    tagging.move();
+    tagging.tag();
+    names.push_back(tagging.name);
+  }
+  return names;
 }
 
 } // namespace

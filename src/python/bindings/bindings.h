@@ -2,7 +2,6 @@
 
 #include <pybind11/functional.h>
 #include <pybind11/stl.h>
-#include <pybind11/stl/filesystem.h>
 #include <torch/csrc/utils/pybind.h>
 
 /// The extension `liestack._core`. liestack/_core.pyi has its signatures.

@@ -221,13 +221,13 @@ void bind_layers(py::module_& module) {
           InOwnSettings())
       .def(
           "save",
-          [](const AnyLayer& layer, const std::filesystem::path& path) {
+          [](const AnyLayer& layer, const std::string& path) {
             save_weights(layer.module(), path);
           },
           InOwnSettings())
       .def(
           "load",
-          [](const AnyLayer& layer, const std::filesystem::path& path) {
+          [](const AnyLayer& layer, const std::string& path) {
             load_weights(layer.module(), path);
           },
           InOwnSettings());
@@ -271,12 +271,12 @@ void bind_stacks(py::module_& module) {
           InOwnSettings())
       .def("certified_radius", certified_radius, InOwnSettings())
       .def("predict", predict, InOwnSettings())
-      .def("save", save_stack, InOwnSettings())
+      .def(
+          "save", [](const Stack& stack, const std::string& path) { save_stack(stack, path); },
+          InOwnSettings())
       .def(
           "export",
-          [](const Stack& stack, const std::filesystem::path& path) {
-            export_torchscript(stack, path);
-          },
+          [](const Stack& stack, const std::string& path) { export_torchscript(stack, path); },
           InOwnSettings());
   module.def(
       "count_distinct",
@@ -296,7 +296,8 @@ void bind_stacks(py::module_& module) {
       },
       InOwnSettings());
   module.def("make_regressor", make_regressor, InOwnSettings());
-  module.def("load_stack", load_stack, InOwnSettings());
+  module.def(
+      "load_stack", [](const std::string& path) { return load_stack(path); }, InOwnSettings());
 }
 
 } // namespace

@@ -69,8 +69,10 @@ class Stepper {
  public:
   explicit Stepper(std::string kind) : kind_(std::move(kind)) {}
 
-  // `step_untagged` gets the untagged parameters of each group, if any has a gradient.
-  void step(const py::list& groups, const py::object& states, const py::function& step_untagged) {
+  // Once all checks have passed, `step_untagged` gets the untagged parameters of each group. It is
+  // left out if none has a gradient, unless the caller `awaits_checks`.
+  void step(const py::list& groups, const py::object& states, const py::function& step_untagged,
+            bool awaits_checks) {
     detail::Roster roster(memory_);
     std::vector<GroupRule> rules;
     std::vector<py::object> keys;
@@ -105,7 +107,7 @@ class Stepper {
       const py::gil_scoped_release no_gil;
       roster.step([&] {
         has_begun = true;
-        if (has_untagged) {
+        if (has_untagged || awaits_checks) {
           const py::gil_scoped_acquire gil;
           step_untagged(untagged);
         }

@@ -11,34 +11,58 @@ namespace liestack::python {
 void bind_tags(py::module_& module) {
   using detail::LayerKind;
   py::enum_<LayerKind>(module, "LayerKind", py::module_local())
-      .value("OTHER", LayerKind::Other)
+      .value("UNKNOWN", LayerKind::Unknown)
+      .value("UNKNOWN_TRANSPOSED", LayerKind::UnknownTransposed)
+      .value("LEFT_ALONE", LayerKind::LeftAlone)
+      .value("BILINEAR", LayerKind::Bilinear)
       .value("LINEAR", LayerKind::Linear)
       .value("CONVOLUTION", LayerKind::Convolution)
       .value("TRANSPOSED_CONVOLUTION", LayerKind::TransposedConvolution)
       .value("RECURRENT", LayerKind::Recurrent)
       .value("ATTENTION", LayerKind::Attention);
 
+  using detail::Tagging;
+  using Stack = std::variant<std::optional<int64_t>, std::vector<int64_t>>;
+  py::class_<Tagging>(module, "Tagging", py::module_local())
+      .def(py::init([](const at::Tensor& weight, bool has_lengths, const Stack& stack,
+                       std::optional<bool> transposed, std::optional<int64_t> determinant) {
+        auto options = OrthonormalOptions().transposed(transposed).determinant(determinant);
+        std::visit([&](const auto& held) { options.stack(held); }, stack);
+        return Tagging::of(weight, options, has_lengths);
+      }))
+      .def_readwrite("weight", &Tagging::weight)
+      .def_readonly("name", &Tagging::name)
+      .def("check", &Tagging::check, WithoutGil())
+      .def("move", &Tagging::move, WithoutGil())
+      .def("tag", &Tagging::tag);
+
   using Listed = std::tuple<std::string, at::Tensor, LayerKind, int64_t>;
   using Filter = std::function<bool(const std::string&, const at::Tensor&)>;
-  module.def(
-      "tag_weights",
-      [](const std::vector<Listed>& listed, bool has_lengths, const Filter& filter) {
-        std::vector<detail::LayerParameter> parameters;
-        parameters.reserve(listed.size());
-        for (const auto& [name, value, kind, blocks] : listed) {
-          parameters.push_back({name, value, kind, blocks});
-        }
-        return detail::tag_weights(parameters, has_lengths, filter);
-      },
-      WithoutGil());
-  module.def(
-      "tag",
-      [](const at::Tensor& weight, bool has_lengths, std::optional<int64_t> stack,
-         std::optional<int64_t> determinant) {
-        const auto options = OrthonormalOptions().stack(stack).determinant(determinant);
-        has_lengths ? make_orthogonal(weight, options) : make_orthonormal(weight, options);
-      },
-      WithoutGil());
+  module.def("choose_taggings", [](const std::vector<Listed>& listed, bool has_lengths,
+                                   const Filter& filter) {
+    std::vector<detail::LayerParameter> parameters;
+    parameters.reserve(listed.size());
+    for (const auto& [name, value, kind, blocks] : listed) {
+      parameters.push_back({name, value, kind, blocks});
+    }
+    const auto [taggings, warning] = detail::choose_taggings(parameters, has_lengths, filter);
+    return std::pair(taggings, warning);
+  });
+  module.def("is_stack_of_slices", [](const at::Tensor& weight) {
+    const detail::Constraint constraint = detail::constraint_of(weight);
+    return weight.dim() == 3 && weight.size(0) > 1 && constraint.matrices == weight.size(0) &&
+           (constraint.arrangement == detail::Arrangement::Slices ||
+            constraint.arrangement == detail::Arrangement::Columns);
+  });
+  // `held` is all of `weight`, or some of its slices.
+  module.def("lend_tag", [](const at::Tensor& weight, const at::Tensor& held) {
+    detail::Constraint constraint = detail::constraint_of(weight);
+    if (held.sizes() != weight.sizes()) {
+      constraint.matrices = held.dim() == weight.dim() ? held.size(0) : 1;
+    }
+    detail::set_constraint(held, constraint);
+    detail::offer_label(held, detail::label_of(weight));
+  });
   module.def("untag", py::overload_cast<const at::Tensor&>(untag_orthonormal));
   module.def("constraint_of", [](const at::Tensor& weight) {
     const detail::Constraint constraint = detail::constraint_of(weight);

@@ -13,7 +13,6 @@ from liestack._core import (
     is_tagged_orthogonal,
     is_tagged_orthonormal,
     nearest_orthonormal,
-    orthogonality_error,
     project_tangent,
     riemannian_gradient,
 )
@@ -30,6 +29,7 @@ from liestack._tags import (
     copy_orthonormal_tags,
     make_orthogonal,
     make_orthonormal,
+    orthogonality_error,
     untag_orthonormal,
 )
 

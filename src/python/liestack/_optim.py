@@ -11,7 +11,9 @@ from torch import Tensor
 
 from liestack import _core
 from liestack._errors import Error
-from liestack._tags import is_sharded
+from liestack._fsdp import refuse_flattened
+from liestack._ranks import is_sharded
+from liestack._sharded_step import ShardedWeights
 
 StateDict = dict[str, Any]
 
@@ -38,20 +40,21 @@ def _narrow(state: dict[str, Any], parameter: Tensor) -> None:
 
 
 class _Stiefel(torch.optim.Optimizer):
+    _keeps_tags = True
+
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
-        group = self.param_groups[-1]
-        problem = None
-        if any(map(is_sharded, group["params"])):
-            problem = (
-                "a parameter is sharded, and a shard cannot keep the whole matrix orthogonal. Keep "
-                "tagged weights out of the sharding, and give the rest to one of torch's optimizers"
-            )
-        elif group.get("capturable") or group.get("differentiable"):
-            problem = "a geodesic step can be neither capturable nor differentiable"
-        if problem:
+        try:
+            self._admit(self.param_groups[-1])
+        except Error:
             self.param_groups.pop()
-            raise Error(problem)
+            raise
+
+    def _admit(self, group: dict[str, Any]) -> None:
+        for parameter in group["params"]:
+            refuse_flattened(parameter)
+        if group.get("capturable") or group.get("differentiable"):
+            raise Error("a geodesic step can be neither capturable nor differentiable")
 
     # Our parts of these two are hooks, placed so that the user's own see and set the final state.
     def state_dict(self) -> StateDict:
@@ -99,6 +102,19 @@ class _FirstOrder(_Stiefel):
     def _stepper(self) -> _core.Stepper:
         return _core.Stepper(self._kind)
 
+    @cached_property
+    def _sharded_parameters(self) -> list[Tensor]:
+        parameters = (each for group in self.param_groups for each in group["params"])
+        return list(dict.fromkeys(filter(is_sharded, parameters)))
+
+    @cached_property
+    def _shards(self) -> ShardedWeights:
+        return ShardedWeights()
+
+    def _admit(self, group: dict[str, Any]) -> None:
+        super()._admit(group)
+        vars(self).pop("_sharded_parameters", None)
+
     # A fused optimizer would be handed scaled gradients. This makes GradScaler unscale them first.
     @property
     def _step_supports_amp_scaling(self) -> bool:
@@ -114,8 +130,21 @@ class _FirstOrder(_Stiefel):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        self._stepper.step(self.param_groups, self.state, self._step_untagged)
+        tagged = list(filter(_core.constraint_of, self._sharded_parameters))
+        if self._sharded_parameters and self._shards.holds_others_than(tagged):
+            self._shards.spread(self.state)
+        groups = self.param_groups
+        if tagged:
+            self._shards.step(self._stepper, tagged, groups, self.state, self._step_untagged)
+        else:
+            self._stepper.step(groups, self.state, self._step_untagged, False)
         return loss
+
+    def state_dict(self) -> StateDict:
+        """As torch's. If tagged weights are sharded, every rank must call it."""
+        if self._sharded_parameters:
+            self._shards.spread(self.state)
+        return super().state_dict()
 
     def _step_untagged(self, untagged: list[list[Tensor]]) -> None:
         step: Any = super().step.__func__  # type: ignore[attr-defined]
@@ -156,6 +185,7 @@ class _FirstOrder(_Stiefel):
         tags = getattr(states, "_metadata", {})
 
         def finish() -> None:
+            vars(self).pop("_shards", None)
             self._stepper.start_over(
                 [(parameters[key], tags[key]) for key in parameters & tags.keys()]
             )
@@ -210,6 +240,11 @@ class StiefelLBFGS(_Stiefel, torch.optim.LBFGS):
     def status(self) -> _core.LBFGSStatus:
         """Why the last step ended, and where."""
         return self._lbfgs.status()
+
+    def _admit(self, group: dict[str, Any]) -> None:
+        super()._admit(group)
+        if any(map(is_sharded, group["params"])):
+            raise Error("L-BFGS takes no sharded parameter: use a first-order Stiefel optimizer")
 
     def _only_group(self) -> dict[str, Any]:
         if len(self.param_groups) != 1:

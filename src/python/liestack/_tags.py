@@ -3,8 +3,9 @@
 import inspect
 import operator
 import reprlib
+import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, SupportsIndex, overload
@@ -12,28 +13,20 @@ from typing import Any, SupportsIndex, overload
 import torch
 from torch import Tensor, nn
 
-from liestack import _core
+from liestack import _core, _fsdp, _ranks
 from liestack._core import LayerKind
 from liestack._errors import Error
+from liestack._ranks import is_sharded
 
 Filter = Callable[[str], bool] | Callable[[str, Tensor], bool]
-
-
-def is_sharded(tensor: Tensor) -> bool:
-    """Whether it is a part of a parameter that FSDP or tensor parallelism has spread over ranks."""
-    return (
-        hasattr(tensor, "device_mesh")
-        or getattr(tensor, "_fsdp_flattened", False)
-        or getattr(tensor, "_is_flat_param", False)
-    )
-
-
-def _check_is_whole(weight: Tensor, name: str) -> None:
-    if is_sharded(weight):
-        raise Error(f"{name} is sharded, and a shard cannot keep the whole matrix orthogonal")
+Stack = int | Sequence[int] | None
 
 
 def _with_tag(weight: Tensor, tag: str) -> Tensor:
+    _fsdp.follow_into_shards()
+    if is_sharded(weight):
+        _fsdp.tag_shards(weight, tag)
+        return weight
     _core.write_tag(weight, tag)
     # `copy` and `pickle` look these up on the instance, so the weight can keep its type.
     weak = weakref.ref(weight)
@@ -81,7 +74,22 @@ def _layout_of(layer: nn.Module) -> tuple[LayerKind, int]:
         return LayerKind.RECURRENT, 1
     if isinstance(layer, nn.MultiheadAttention):
         return LayerKind.ATTENTION, layer.num_heads
-    return LayerKind.LINEAR if isinstance(layer, nn.Linear) else LayerKind.OTHER, 1
+    return _kind_of(layer), 1
+
+
+def _kind_of(layer: nn.Module) -> LayerKind:
+    if isinstance(layer, nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm):
+        return LayerKind.LEFT_ALONE
+    if isinstance(layer, nn.Bilinear):
+        return LayerKind.BILINEAR
+    # A square matrix does not show which side is the outputs, but Hugging Face's layers say so.
+    if "nf" in vars(layer) or getattr(layer, "is_transposed", None) is True:
+        return LayerKind.UNKNOWN_TRANSPOSED
+    weight = dict(layer.named_parameters(recurse=False)).get("weight")
+    sizes = getattr(layer, "out_features", None), getattr(layer, "in_features", None)
+    if isinstance(layer, nn.Linear) or (weight is not None and weight.shape == sizes):
+        return LayerKind.LINEAR
+    return LayerKind.UNKNOWN
 
 
 def _on_name_and_weight(filter: Callable[..., bool] | None) -> Callable[[str, Tensor], bool]:
@@ -96,58 +104,98 @@ def _on_name_and_weight(filter: Callable[..., bool] | None) -> Callable[[str, Te
     return lambda name, weight: bool(filter(name))
 
 
+def _carry_out(taggings: list[_core.Tagging], warning: str = "") -> None:
+    """Changes no weight on any rank unless all can be tagged. One rank moves each sharded one."""
+    weights = [tagging.weight for tagging in taggings]
+    owners, parcels = _ranks.Owners(), {}
+    for tagging, weight in zip(taggings, weights, strict=True):
+        if is_sharded(weight):
+            tagging.weight = _ranks.local_part(weight)
+            if sharding := _ranks.Sharding.of(weight, tagging.name or "the weight"):
+                owner = owners.choose(weight, sharding)
+                parcels[tagging] = _ranks.Parcel(sharding, owner, weight.shape, tagging.weight)
+    _ranks.gather(list(parcels.values()))
+    for tagging, parcel in parcels.items():
+        if parcel.whole is not None:
+            tagging.weight = parcel.whole
+    own = [each for each in taggings if each not in parcels or parcels[each].whole is not None]
+    failure = None
+    try:
+        for tagging in own:
+            tagging.check()
+        if warning:
+            warnings.warn(warning, stacklevel=5)
+    except Exception as error:
+        failure = error
+    _ranks.raise_on_all(failure, filter(is_sharded, weights))
+    for tagging in own:
+        tagging.move()
+    _ranks.scatter(list(parcels.values()))
+    for tagging, weight in zip(taggings, weights, strict=True):
+        tagging.weight = weight
+        tagging.tag()
+        _keep_tag(weight)
+
+
 def _tag_module(module: nn.Module, has_lengths: bool, filter: Filter | None) -> list[str]:
+    _fsdp.reshard(module)
+    wants = _on_name_and_weight(filter)
+    for name, parameter in module.named_parameters():
+        if nn.parameter.is_lazy(parameter):
+            raise Error(f"{name} has no shape yet: run the model once before tagging it")
+        _fsdp.refuse_flattened(parameter)
     listed = [
         (name, parameter, *_layout_of(layer))
         for path, layer in module.named_modules()
         for name, parameter in layer.named_parameters(prefix=path, recurse=False)
     ]
-    wants = _on_name_and_weight(filter)
-    for name, parameter, *_ in listed:
-        if nn.parameter.is_lazy(parameter):
-            raise Error(f"{name} has no shape yet: run the model once before tagging it")
-        if is_sharded(parameter) and wants(name, parameter):
-            _check_is_whole(parameter, name)
-    whole = [each for each in listed if not is_sharded(each[1])]
-    names = _core.tag_weights(whole, has_lengths, wants)
-    for name in names:
-        _keep_tag(module.get_parameter(name))
-    return names
+    taggings, warning = _core.choose_taggings(listed, has_lengths, wants)
+    _carry_out(taggings, warning)
+    return [tagging.name for tagging in taggings]
 
 
-def _whole_number(name: str, value: Any) -> int | None:
-    if value is None:
-        return None
+def _whole_number(value: Any) -> int:
+    if abs(number := operator.index(value)) >= 2**63:
+        raise TypeError
+    return number
+
+
+def _as_stack(stack: Any) -> int | list[int] | None:
     with suppress(TypeError):
-        if abs(number := operator.index(value)) < 2**63:
-            return number
-    raise TypeError(f"{name} must be one whole number, got {reprlib.repr(value)}")
+        if isinstance(stack, list | tuple) and stack:
+            return [_whole_number(size) for size in stack]
+        return None if stack is None else _whole_number(stack)
+    raise TypeError(f"stack must be a whole number or a list of them, got {reprlib.repr(stack)}")
+
+
+def _as_sign(determinant: Any) -> int | None:
+    with suppress(ValueError, RuntimeError):  # An array is no sign.
+        if determinant is not None and determinant in (1, -1):  # Also as a float, from `sign`.
+            return int(determinant)
+    with suppress(TypeError):
+        return None if determinant is None else _whole_number(determinant)
+    raise TypeError(f"determinant must be one whole number, got {reprlib.repr(determinant)}")
 
 
 def _tag(
     target: Tensor | nn.Module,
     has_lengths: bool,
     filter: Filter | None,
-    stack: int | None,
+    stack: Stack,
+    transposed: bool | None,
     determinant: int | None,
 ) -> list[str] | None:
     if isinstance(target, nn.Module):
-        if stack is not None or determinant is not None:
-            raise TypeError("stack and determinant are for one weight, not for a module")
+        if any(option is not None for option in (stack, transposed, determinant)):
+            raise TypeError("stack, transposed and determinant are for one weight, not a module")
         return _tag_module(target, has_lengths, filter)
     if not isinstance(target, Tensor) or filter is not None:
         raise TypeError("pass a module and any filter, or else one weight")
-    _check_is_whole(target, "the weight")
-    with suppress(ValueError, RuntimeError):  # An array is no sign.
-        if determinant is not None and determinant in (1, -1):  # Also as a float, from `sign`.
-            determinant = int(determinant)
-    _core.tag(
-        target,
-        has_lengths,
-        _whole_number("stack", stack),
-        _whole_number("determinant", determinant),
-    )
-    _keep_tag(target)
+    if not isinstance(transposed, bool | None):
+        raise TypeError(f"transposed must be True or False, got {reprlib.repr(transposed)}")
+    _fsdp.refuse_flattened(target)
+    options = _as_stack(stack), transposed, _as_sign(determinant)
+    _carry_out([_core.Tagging(target, has_lengths, *options)])
     return None
 
 
@@ -155,46 +203,72 @@ def _tag(
 def make_orthogonal(target: nn.Module, filter: Filter | None = None) -> list[str]: ...
 @overload
 def make_orthogonal(
-    target: Tensor, *, stack: int | None = None, determinant: int | None = None
+    target: Tensor,
+    *,
+    stack: Stack = None,
+    transposed: bool | None = None,
+    determinant: int | None = None,
 ) -> None: ...
 def make_orthogonal(
     target: Tensor | nn.Module,
     filter: Filter | None = None,
     *,
-    stack: int | None = None,
+    stack: Stack = None,
+    transposed: bool | None = None,
     determinant: int | None = None,
 ) -> list[str] | None:
     """Makes the rows of weights orthogonal, in place, and tags them for the Stiefel optimizers.
 
     Each row keeps its length, which is then learnt. (In a tall matrix, read columns for rows.)
+    A weight that is not orthogonal yet changes, so this can ruin a pretrained model. To fine-tune
+    one, see examples/orthogonal_fine_tuning.py.
 
-    For a module, it takes the weights of linear, convolutional, recurrent and attention layers for
-    which `filter(name)` or `filter(name, weight)` holds, and returns their names. One weight holds
-    `stack` matrices, and square ones get a `determinant` of that sign.
+    For a module, it takes the weights of linear, convolutional, recurrent, attention and expert
+    layers for which `filter(name)` or `filter(name, weight)` holds, and returns their names. One
+    weight holds `stack` matrices, or blocks with those numbers of rows. It is `transposed` if it
+    is stored as [in, out]. Square matrices get a `determinant` of that sign.
     """
-    return _tag(target, True, filter, stack, determinant)
+    return _tag(target, True, filter, stack, transposed, determinant)
 
 
 @overload
 def make_orthonormal(target: nn.Module, filter: Filter | None = None) -> list[str]: ...
 @overload
 def make_orthonormal(
-    target: Tensor, *, stack: int | None = None, determinant: int | None = None
+    target: Tensor,
+    *,
+    stack: Stack = None,
+    transposed: bool | None = None,
+    determinant: int | None = None,
 ) -> None: ...
 def make_orthonormal(
     target: Tensor | nn.Module,
     filter: Filter | None = None,
     *,
-    stack: int | None = None,
+    stack: Stack = None,
+    transposed: bool | None = None,
     determinant: int | None = None,
 ) -> list[str] | None:
     """As `make_orthogonal`, but every row has length 1."""
-    return _tag(target, False, filter, stack, determinant)
+    return _tag(target, False, filter, stack, transposed, determinant)
+
+
+def orthogonality_error(weight: Tensor) -> float:
+    """max |XᴴX − I| over the weight's matrices, with any learnt lengths taken out.
+
+    For a sharded weight, every rank must call it.
+    """
+    if is_sharded(weight):
+        whole = weight.detach().full_tensor()  # type: ignore[attr-defined]
+        _core.lend_tag(weight, whole)
+        weight = whole
+    return _core.orthogonality_error(weight)
 
 
 def untag_orthonormal(weight: Tensor | nn.Module) -> None:
     """Removes either tag, and marks the weight, or each matrix of a module, as meant to be free."""
     if isinstance(weight, nn.Module):
+        _fsdp.reshard(weight)
         shaped = (each for each in weight.parameters() if not nn.parameter.is_lazy(each))
         weights: list[Tensor] = [each for each in shaped if each.dim() >= 2]
     elif isinstance(weight, Tensor):

@@ -29,11 +29,11 @@ at::Tensor inner_products(const at::Tensor& a, const at::Tensor& b) {
 
 } // namespace
 
-Factor::Factor(const Weight& variable, Backends& backends)
-    : variable_(variable), backends_(backends),
-      is_unit_(variable.constraint && !variable.constraint.has_lengths) {
+Factor::Factor(Weight variable, Backends& backends)
+    : variable_(std::move(variable)), backends_(backends),
+      is_unit_(variable_.constraint && !variable_.constraint.has_lengths) {
   if (is_unit_) {
-    const MatrixForm form(variable.value, variable.constraint);
+    const MatrixForm form(variable_.value, variable_.constraint);
     is_rotation_ = form.rows == form.columns;
   }
 }
@@ -47,9 +47,9 @@ at::Tensor Factor::read() const {
   const Constraint& constraint = variable_.constraint;
   at::Tensor x = arranged(variable_.value.detach()).clone();
   if (constraint && !drifts_at_most(x, rounding_drift(x.scalar_type()), constraint.has_lengths)) {
-    check_near_manifold(x,
-                        in_words(variable_.value, place_in_words(variable_.group, variable_.index)),
-                        constraint.has_lengths);
+    check_near_manifold(
+        x, in_words(variable_.parameter(), place_in_words(variable_.group, variable_.index)),
+        constraint.has_lengths);
     x = nearest_point(x, constraint.has_lengths).contiguous();
     if (x.dtype() == variable_.value.dtype()) { // Half precision would only round it again.
       write(x);
@@ -63,8 +63,8 @@ void Factor::write(const at::Tensor& value) const {
   const Constraint& constraint = variable_.constraint;
   target.copy_(constraint ? from_matrices(value, MatrixForm(target, constraint), target.sizes())
                           : value);
-  torch::autograd::impl::bump_version(target);
-  record_as_on_manifold(target);
+  torch::autograd::impl::bump_version(variable_.parameter());
+  record_as_on_manifold(variable_.parameter());
 }
 
 // The velocity of `vector`, and the n×n matrices of its normal part.
@@ -79,10 +79,11 @@ std::pair<at::Tensor, at::Tensor> Factor::split(const at::Tensor& x, const at::T
 
 at::Tensor Factor::measure(Place& place, bool negated) const {
   const at::Tensor& x = place.value;
-  if (!variable_.value.grad().defined()) {
+  const at::Tensor& gradient = variable_.parameter().grad();
+  if (!gradient.defined()) {
     return at::zeros_like(x);
   }
-  place.gradient = arranged(variable_.value.grad().to_dense());
+  place.gradient = arranged(variable_.part.of(gradient.to_dense()));
   if (negated) {
     place.gradient = place.gradient.neg();
   }

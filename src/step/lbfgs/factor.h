@@ -20,7 +20,7 @@ struct Place {
 /// value. Those of a square orthonormal X are held as XᴴV, which stays tangent when X moves.
 class Factor {
  public:
-  Factor(const Weight& variable, Backends& backends);
+  Factor(Weight variable, Backends& backends);
 
   /// The variable's value. It throws if that is far from the manifold, and mends rounding.
   [[nodiscard]] at::Tensor read() const;
@@ -49,7 +49,7 @@ class Factor {
   std::pair<at::Tensor, at::Tensor> split(const at::Tensor& x, const at::Tensor& vector,
                                           Velocity velocity = Velocity::Projection) const;
 
-  const Weight& variable_;
+  Weight variable_;
   Backends& backends_;
   bool is_unit_, is_rotation_ = false;
 };

@@ -32,8 +32,10 @@ Manifold::Manifold(const std::vector<Weight>& variables, Backends& backends)
     : options_(at::device(variables.front().value.device()).dtype(at::kFloat)) {
   for (const Weight& variable : variables) {
     const at::Tensor& value = variable.value;
-    factors_.emplace_back(variable, backends);
-    offsets_.push_back(offsets_.back() + (value.numel() * (value.is_complex() ? 2 : 1)));
+    for (const Weight& part : split(variable)) {
+      factors_.emplace_back(part, backends);
+      offsets_.push_back(offsets_.back() + (part.value.numel() * (value.is_complex() ? 2 : 1)));
+    }
     epsilon_ = std::max(epsilon_, epsilon(value.scalar_type()));
     if (value.scalar_type() == double_type(value)) {
       options_ = options_.dtype(at::kDouble);

@@ -17,9 +17,11 @@
 namespace liestack::detail {
 namespace {
 
-void check_still_on_manifold(const at::Tensor& weight, const Constraint& constraint) {
+void check_still_on_manifold(const at::Tensor& weight, const Part& part) {
   const ExactScope scope;
-  const at::Tensor x = as_matrices(weight.to(at::toOpMathType(weight.scalar_type())), constraint);
+  const Constraint& constraint = part.constraint;
+  const at::Tensor x =
+      as_matrices(part.of(weight).to(at::toOpMathType(weight.scalar_type())), constraint);
   Backends backends;
   Backend& backend = backends.choose(x);
   if (probe_weight(backend, backend.arrange(x, x), constraint.has_lengths).drift.value() <=
@@ -68,7 +70,9 @@ class DriftWatch : public torch::autograd::FunctionPreHook {
       const int64_t passes = passes_++;
       const bool is_due = passes > 0 && (weight.is_cpu() || passes % kPassesPerProbe == 0);
       if (is_due || weight._version() != version_) {
-        check_still_on_manifold(weight, constraint);
+        for (const Part& part : parts_of(constraint)) {
+          check_still_on_manifold(weight, part);
+        }
         version_ = weight._version();
       }
     }
@@ -82,7 +86,7 @@ class DriftWatch : public torch::autograd::FunctionPreHook {
 } // namespace
 
 void record_as_on_manifold(const at::Tensor& weight) {
-  if (weight.is_inference() || !constraint_of(weight)) {
+  if (weight.is_inference() || is_wrapper(weight) || !constraint_of(weight)) {
     return;
   }
   auto& hooks = torch::autograd::impl::hooks(weight);

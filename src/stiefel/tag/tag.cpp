@@ -1,5 +1,6 @@
 #include "liestack/stiefel/tag.h"
 
+#include "backend/measurement.h"
 #include "stiefel/drift.h"
 #include "stiefel/tag/tag_storage.h"
 #include "stiefel/tag/tagging.h"
@@ -7,40 +8,12 @@
 namespace liestack {
 namespace {
 
-constexpr const char* kPassTheParameter = ", so no optimizer would see its tag: pass the parameter "
-                                          "itself, with stack(n) to constrain its blocks";
-
-void check_is_a_parameter(const at::Tensor& weight) {
-  TORCH_CHECK(weight.is_leaf() && !(weight.is_view() && weight._base().requires_grad()),
-              "weight is computed from other tensors, or is a view of one", kPassTheParameter);
-  // Each view of a tensor holds both it and its memory. A detached one holds only the memory.
-  TORCH_CHECK(weight.requires_grad() || weight.is_view() || detail::constraint_of(weight) ||
-                  weight.storage().use_count() <= weight.use_count(),
-              "weight shares another tensor's memory, as the result of data() or detach() does",
-              kPassTheParameter);
-}
-
-// That of its tag, or else one matrix.
-detail::Constraint present_constraint(const at::Tensor& weight) {
-  const auto tagged = weight.defined() ? detail::constraint_of(weight) : detail::Constraint();
-  return tagged ? tagged : detail::Constraint{1};
-}
-
 void move_and_tag(const at::Tensor& weight, const OrthonormalOptions& options, bool has_lengths,
                   bool is_temporary) {
-  const std::optional<int64_t>& stack = options.stack();
-  detail::Constraint constraint = stack ? detail::Constraint{*stack} : present_constraint(weight);
-  constraint.has_lengths = has_lengths;
-  detail::check_weight(weight, constraint.matrices);
-  TORCH_CHECK(stack != 1 || weight.dim() == 2 || weight.size(0) > 1,
-              "stack(1) would read the weight of shape ", weight.sizes(),
-              " as one row: for a single matrix, drop its first dimension");
-  TORCH_CHECK(!is_temporary, "weight is a temporary", kPassTheParameter);
-  check_is_a_parameter(weight);
-  const detail::Tagging tagging{weight, constraint, std::string(detail::label_of(weight)),
-                                options.determinant()};
+  const auto tagging = detail::Tagging::of(weight, options, has_lengths, is_temporary);
   tagging.check();
-  tagging.apply();
+  tagging.move();
+  tagging.tag();
 }
 
 } // namespace
@@ -89,10 +62,14 @@ void copy_orthonormal_tags(const std::vector<at::Tensor>& from, const std::vecto
 }
 
 double orthogonality_error(const at::Tensor& weight) {
-  const detail::Constraint constraint = present_constraint(weight);
-  detail::check_weight(weight, constraint.matrices);
-  return detail::max_drift(detail::as_matrices(weight.detach(), constraint),
-                           constraint.has_lengths);
+  const detail::Constraint constraint = detail::present_constraint(weight);
+  detail::check_weight(weight, constraint);
+  double error = 0;
+  for (const detail::Part& part : parts_of(constraint)) {
+    const at::Tensor x = as_matrices(part.of(weight.detach()), part.constraint);
+    error = detail::worse(error, detail::max_drift(x, constraint.has_lengths));
+  }
+  return error;
 }
 
 } // namespace liestack

@@ -5,6 +5,12 @@
 /// The tag of a weight, which is kept in the tensor's `name()`. Nothing here touches its values.
 namespace liestack::detail {
 
+/// Whether Python stands between `weight` and its values, as when they are spread over ranks. Such
+/// a tensor can carry a tag, but is never read here.
+inline bool is_wrapper(const at::Tensor& weight) {
+  return weight.unsafeGetTensorImpl()->is_python_dispatch();
+}
+
 Constraint constraint_of(const at::Tensor& weight);
 
 /// Tags `weight`, and watches it (drift_watch.h). A free weight's constraint removes the tag.

@@ -1,13 +1,22 @@
 #pragma once
 
+#include "liestack/stiefel/tag.h"
 #include "stiefel/tag/constraint.h"
-
-#include <optional>
 
 namespace liestack::detail {
 
 /// A weight that is to be moved onto a constraint and tagged with it.
 struct Tagging {
+  /// What `make_orthonormal` or `make_orthogonal` asks for. It reads none of the weight's values.
+  static Tagging of(const at::Tensor& weight, const OrthonormalOptions& options, bool has_lengths,
+                    bool is_temporary = false);
+
+  /// Throws if `move` cannot work. It changes nothing.
+  void check() const;
+
+  void move() const;
+  void tag() const;
+
   at::Tensor weight;
   Constraint constraint;
 
@@ -15,19 +24,18 @@ struct Tagging {
   std::string name = {};
   std::optional<int64_t> determinant = std::nullopt;
 
-  /// Throws if `apply` cannot work. It changes nothing.
-  void check() const;
-
-  /// Throws if a vector has no direction, so that `apply` would make one up.
-  void check_directions() const;
-
-  void apply() const;
+  /// Whether to refuse a vector of zeros even without lengths, rather than make up its direction.
+  bool needs_directions = false;
 
  private:
+  void check_directions(const Part& part) const;
   [[nodiscard]] std::string in_words() const;
 };
 
-/// Throws unless `weight` is a dense float tensor that can hold `stack` matrices.
-void check_weight(const at::Tensor& weight, int64_t stack);
+/// That of the weight's tag, or else one matrix.
+Constraint present_constraint(const at::Tensor& weight);
+
+/// Throws unless `weight` is a dense float tensor that holds the matrices of `constraint`.
+void check_weight(const at::Tensor& weight, const Constraint& constraint);
 
 } // namespace liestack::detail

@@ -1,5 +1,6 @@
 #include "train/data/rows.h"
 
+#include "support/float_types.h"
 #include "support/interrupt.h"
 
 #include <c10/util/accumulate.h>
@@ -10,6 +11,7 @@ namespace liestack::detail {
 Rows::Rows(const at::Tensor& source, const at::TensorOptions& options)
     : source_(source.detach()), options_(at::device(options.device()).dtype(options.dtype())),
       width_(c10::multiply_integers(source.sizes().slice(1))), widest_(width_) {
+  check_has_float64(options.device());
   if (source.layout() != at::kStrided) {
     sparse_.emplace(source_);
   }

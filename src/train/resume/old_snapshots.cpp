@@ -2,9 +2,8 @@
 
 #include "nn/scaling.h"
 #include "support/checksum.h"
+#include "support/shortest_text.h"
 #include "train/plan/schedule.h"
-
-#include <fmt/format.h>
 
 namespace liestack::detail {
 namespace {
@@ -59,7 +58,7 @@ void complete_old_state(RunState& saved, const Snapshot& snapshot, const RunDesc
           number == number_in_version1(name, value, data, model.begin()->second.scalar_type())
               ? text.at(name)
           : number == kUnsetInVersion1 ? "unset"
-                                       : fmt::format("{}", number);
+                                       : shortest_text(number);
     }
   }
   saved.description["automatic"] = text.at("automatic");

@@ -1,9 +1,9 @@
 #include "liestack/train/run_description.h"
 
 #include "support/checksum.h"
+#include "support/shortest_text.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <iomanip>
 
 namespace liestack {
 namespace {
@@ -12,7 +12,16 @@ constexpr std::string_view kChecksumPrefix = "crc32 ";
 
 struct Printer {
   std::string operator()(std::monostate /*unset*/) const { return "unset"; }
-  std::string operator()(const auto& value) const { return fmt::format("{}", value); }
+  std::string operator()(bool value) const { return value ? "true" : "false"; }
+  std::string operator()(std::integral auto value) const { return std::to_string(value); }
+  std::string operator()(double value) const { return detail::shortest_text(value); }
+  std::string operator()(const std::string& value) const { return value; }
+
+  std::string operator()(const std::vector<int64_t>& values) const {
+    std::vector<std::string> texts;
+    std::ranges::transform(values, std::back_inserter(texts), *this);
+    return "[" + c10::Join(", ", texts) + "]";
+  }
 };
 
 bool is_worth_showing(const std::string& text) {
@@ -32,7 +41,10 @@ RunDescription& RunDescription::add_data(std::string name, const std::vector<at:
   for (const at::Tensor& tensor : tensors) {
     sum = detail::checksum(tensor, sum);
   }
-  return add(std::move(name), fmt::format("{}{:08x}", kChecksumPrefix, sum));
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  text << kChecksumPrefix << std::hex << std::setfill('0') << std::setw(8) << sum;
+  return add(std::move(name), text.str());
 }
 
 RunDescription::Text RunDescription::text() const {
@@ -49,7 +61,7 @@ std::optional<std::string> RunDescription::difference_from(const Text& saved) co
     const std::string theirs = saved.contains(name) ? saved.at(name) : Printer()(std::monostate());
     if (theirs != ours) {
       return is_worth_showing(theirs) && is_worth_showing(ours)
-                 ? fmt::format("{} {}, not {}", name, theirs, ours)
+                 ? c10::str(name, " ", theirs, ", not ", ours)
                  : "other " + name;
     }
   }

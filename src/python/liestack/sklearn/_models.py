@@ -64,7 +64,7 @@ class Layer:
 
     def __getstate__(self) -> tuple[Any, ...]:
         with _file() as path:
-            self.core.save(path)
+            self.core.save(bytes(path))
             return self._recipe, str(self.like.dtype).removeprefix("torch."), path.read_bytes()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -72,7 +72,7 @@ class Layer:
         Layer.__init__(self, kind, inputs, hidden, empty_of(getattr(torch, dtype)), seed, options)
         with _file() as path:
             path.write_bytes(content)
-            self.core.load(path)
+            self.core.load(bytes(path))
 
 
 class Stack:
@@ -83,13 +83,13 @@ class Stack:
 
     def __getstate__(self) -> bytes:
         with _file() as path:
-            self.core.save(path)
+            self.core.save(bytes(path))
             return path.read_bytes()
 
     def __setstate__(self, content: bytes) -> None:
         with _file() as path:
             path.write_bytes(content)
-            self.core = _core.load_stack(path)
+            self.core = _core.load_stack(bytes(path))
 
 
 @contextmanager

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from itertools import pairwise
 from numbers import Integral, Real
-from os import PathLike
+from os import PathLike, fsencode
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -279,12 +279,12 @@ class _StackEstimator(BaseEstimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the stack in liestack's format, for `liestack::load_stack` in C++."""
         check_is_fitted(self)
-        self._stack.core.save(path)
+        self._stack.core.save(fsencode(path))
 
     def export_torchscript(self, path: str | PathLike[str]) -> None:
         """Writes a TorchScript file that takes raw rows, in the float type that was fitted."""
         check_is_fitted(self)
-        self._stack.core.export(path)
+        self._stack.core.export(fsencode(path))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_stack")
