@@ -178,6 +178,18 @@ def test_unlabelled_rows_are_found_in_any_column_of_text_and_are_not_scored(mark
     assert model.score(X, labels) == np.mean(model.predict(X[::4]) == np.array(list("abc"))[y[::4]])
 
 
+def test_a_long_tail_of_targets_gets_units_that_follow_it_unless_the_features_hold_a_code():
+    X = np.random.default_rng(SEED).lognormal(sigma=0.6, size=(500, 2))
+    y = (X[:, 0] * X[:, 1]) ** 1.5
+    coded = np.where(np.arange(500)[:, None] < 30, -9999, X)
+    for rows, activation in [(X, "relu"), (coded, "sigmoid")]:
+        chosen, named = (
+            StackRegressor(activation=each, epochs=5, random_state=SEED).fit(rows, y).predict(X)
+            for each in [None, activation]
+        )
+        np.testing.assert_array_equal(chosen, named)
+
+
 def test_a_class_weight_is_a_weight_on_its_rows_in_fine_tuning():
     X = np.random.default_rng(SEED).normal(size=(400, 2))
     y = np.where(np.arange(400) % 5 == 0, "rare", "common")
@@ -219,6 +231,7 @@ def test_a_data_frame_with_string_labels_goes_through_a_pipeline_and_a_grid_sear
     assert search.predict(iris.data[:1]) == ["setosa"]
 
 
+@pytest.mark.needs_build
 def test_a_fitted_stack_exports_and_cpp_loads_its_file(tmp_path):
     X, y = datasets.load_linnerud(return_X_y=True)
     model = StackRegressor(**BRIEF).fit(X, y)

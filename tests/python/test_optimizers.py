@@ -62,6 +62,7 @@ def from_cpp(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.needs_build
 def test_tagged_weights_match_cpp_bit_for_bit(name, from_cpp):
     weights = [start.clone() for start in from_cpp["starts"]]
     for i, weight in enumerate(weights):

@@ -19,7 +19,7 @@ void run_tasks(int64_t count, c10::function_ref<void(int64_t)> task) {
   at::TensorIterator& bytes = *by_count[count];
   const auto* const first = static_cast<const char*>(bytes.data_ptr(0));
   bytes.for_each(
-      [&](char** addresses, const int64_t* /*strides*/, int64_t length) {
+      [&](char** addresses, const int64_t* /*strides*/, int64_t length, int64_t /*rows*/) {
         for (int64_t i = 0; i < length; ++i) {
           task(addresses[0] - first + i);
         }

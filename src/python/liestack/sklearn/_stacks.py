@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_sample_weight
@@ -39,7 +39,8 @@ _PARAMETERS = """
         What is pretrained: Lie autoencoders, whose weights stay orthonormal, restricted Boltzmann
         machines, or ordinary autoencoders.
     activation : {"sigmoid", "tanh", "relu", "maxmin", "identity"}, default=None
-        Of Lie layers. The others are sigmoid.
+        Of Lie layers: by default "sigmoid", or "relu" for targets with a long tail. The other
+        layers are sigmoid.
     pretrain_epochs : int, default=None
         Per layer.
     epochs, batch_size, learning_rate : default=None
@@ -90,6 +91,14 @@ def _default_widths(rows: int, features: int) -> tuple[int, int]:
     width = max(2 * features, 128 if rows >= 3000 else 0)
     width = max(64, min(256, width, 32 * (rows // features)))
     return width, width // 2
+
+
+def _has_long_tail(targets: Array, weights: Array | None) -> bool:
+    values = targets.astype(np.float64).reshape(len(targets), -1)
+    values = values / np.abs(values).max(axis=0).clip(min=1e-300)
+    values -= np.average(values, 0, weights)
+    variance, third = (np.average(values**power, 0, weights) for power in (2, 3))
+    return bool((np.abs(third) > 2 * variance**1.5).any())
 
 
 class _Rows(NamedTuple):
@@ -170,6 +179,9 @@ class _StackEstimator(BaseEstimator):
     def _add_head(self, layers: list[_core.Layer], outputs: int, seed: int) -> _core.Stack:
         raise NotImplementedError
 
+    def _may_choose_relu(self) -> bool:
+        return is_regressor(self) and self.automatic and self.layer == "lie" and not self.activation
+
     def _goes_on(self) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__()
 
@@ -193,7 +205,9 @@ class _StackEstimator(BaseEstimator):
         weights = None if rows.weights is None else rows.weights[kept]
         return rows, _Rows(*check_X_y(X[kept], y, accept_sparse="csr", **options), weights)
 
-    def _pretrained(self, rows: _Rows, like: Tensor, options: dict[str, Any]) -> list[_core.Layer]:
+    def _pretrained(
+        self, rows: _Rows, labelled: _Rows, like: Tensor, options: dict[str, Any]
+    ) -> list[_core.Layer]:
         features = rows.X.shape[1]
         inputs, _, weights = examples(rows.X, None, rows.weights)
         count = _core.count_distinct(inputs, weights)
@@ -206,6 +220,11 @@ class _StackEstimator(BaseEstimator):
         form: dict[str, Any] = {"activation": self.activation}
         if self.radius:
             form = {"activation": self.activation or "maxmin", "gain": False, "scaled": False}
+        elif self._may_choose_relu() and _has_long_tail(labelled.y, labelled.weights):
+            # A sigmoid cannot follow such a tail, but only it can learn outliers in the features.
+            probe = Layer("lie", features, 1, like, 0, form).core
+            _, plans = _core.pretrain([probe], inputs, {"epochs": 0, "row_weights": weights})
+            form["activation"] = None if plans["layer 1"]["mended_columns"] else "relu"
         layers = [
             Layer(self.layer, below, width, like, options["seed"] + i, form).core
             for i, (below, width) in enumerate(pairwise([features, *widths]))
@@ -231,7 +250,7 @@ class _StackEstimator(BaseEstimator):
                 stack, self.plan_ = deepcopy(self._stack), {}
                 stack.core.to(narrow)
             else:
-                layers = self._pretrained(rows, narrow, shared)
+                layers = self._pretrained(rows, labelled, narrow, shared)
                 stack = Stack(self._add_head(layers, outputs, seed + len(layers)))
                 self.loss_curve_: list[float] = []
             history, plan = stack.core.fine_tune(
