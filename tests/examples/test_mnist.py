@@ -73,14 +73,14 @@ def test_zero_epochs_skip_fine_tuning(data, tmp_path):
     assert metrics(tmp_path)["test_accuracy_before_fine_tuning"] > 0.7
 
 
-def test_a_terminal_gets_progress_bars(data, tmp_path):
+def test_a_terminal_gets_one_line_for_each_stage(data, tmp_path):
     ours, theirs = pty.openpty()
     command = [BIN / "mnist", "train", "--data", data, "--out", tmp_path, *SMALL]
     with subprocess.Popen(command, stdout=theirs) as process:
         shown = b""
         while b"wrote" not in shown and process.poll() is None:
             shown += os.read(ours, 4096)
-    assert b"layer 1     [====" in shown
+    assert b"50%\x1b[K\rlayer 1     epoch 2/2" in shown and b"100%\x1b[K\r\n" in shown
 
 
 @pytest.mark.parametrize("method", ["rbm-cd", "lie"])
