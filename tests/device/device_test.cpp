@@ -302,6 +302,7 @@ TEST_F(OnDevice, RawRowsTrainWhetherTheyFitOrNot) {
         fine_tune(stack, raw, data.labels, TrainOptions(options).epochs(epochs));
         return take_device_counts().uploaded;
       };
+      uploaded_in(1); // The first call also prepares the model.
       const int64_t in_one_epoch = uploaded_in(1);
       const int64_t for_an_epoch = uploaded_in(2) - in_one_epoch;
       if (is_counted() && !where.is_cpu()) { // Data that fits goes there once.

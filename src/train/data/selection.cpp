@@ -95,9 +95,10 @@ at::Tensor Selection::shuffled(const Noise& noise) const {
 }
 
 at::Tensor Selection::sample(int64_t most) const {
-  constexpr int64_t kFineEnough = 4096; // Draws by which weights are told apart.
   if (shares_.defined()) {
-    return draw(std::min(most, std::max(size_, kFineEnough)), Noise(0));
+    // A few rows take several draws each, so that their weights are told apart.
+    const int64_t fine_enough = std::clamp<int64_t>(4 * size_, 256, 4096);
+    return draw(std::min(most, std::max(size_, fine_enough)), Noise(0));
   }
   return size_ <= most ? indices() : draw(most, Noise(0));
 }
