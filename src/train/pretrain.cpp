@@ -158,7 +158,7 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
   if (options.automatic() && !options.epochs()) {
     selection = distinct(selection, keys_of(codes, selection));
   }
-  const detail::Survey survey =
+  const detail::ColumnSurvey survey =
       survey_inputs(codes, selection, encoders.front(), options.automatic());
   codes = survey.mended;
 

@@ -150,6 +150,19 @@ def check_errors(mesh):
     assert torch.equal(values_of(model), before)
 
 
+def check_replaced_parameters(mesh):
+    model = tagged(network())
+    optimizer = liestack.StiefelAdam(model.parameters(), lr=0.01)
+    optimizer.state_dict()  # As accelerate does, before it shards the model.
+    optimizer.param_groups[0]["params"] = list(sharded(model, mesh).parameters())
+    expect_as_alone(train(model, optimizer), liestack.StiefelAdam, {"lr": 0.01})
+    with pytest.raises(RuntimeError, match="swap"):
+        model[2].double()  # The root has sharded it.
+    model.load_state_dict(model.state_dict(), assign=True)
+    with pytest.raises(liestack.Error, match="has no tag"):
+        train(model, liestack.StiefelAdam(model.parameters()))
+
+
 def check_flat_parameters():
     for keeps_parameters in [False, True]:
         flat = fsdp.FullyShardedDataParallel(
@@ -181,6 +194,7 @@ def run_as(rank, ranks, folder):
         check_resuming(mesh, folder)
         check_half_precision_and_untagging(mesh)
         check_errors(mesh)
+        check_replaced_parameters(mesh)
     distributed.destroy_process_group()
 
 

@@ -21,6 +21,11 @@ MODELS = {
     "BertForMaskedLM": TEXT,
     "ViTForImageClassification": SIZES | {"intermediate_size": 48, "image_size": 32},
     "MixtralForCausalLM": GROUPED,
+    "DbrxForCausalLM": {
+        **{"d_model": 32, "n_heads": 4, "n_layers": 2, "vocab_size": 96},
+        "attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0},
+        "ffn_config": {"ffn_hidden_size": 48, "hidden_size": 32},
+    },
 }
 
 

@@ -121,12 +121,20 @@ def test_a_layer_of_ones_own_is_read_by_what_it_holds():
         {
             "flipped": holding(weight=(6, 4), bias=(4,)),
             "moe": holding(up=(3, 8, 4), down=(3, 4, 8), up_bias=(3, 8)),
+            "mixer": holding(in_weight=(2, 4, 6), rates=(2, 6, 3)),
             "table": holding(weight=(9, 4)),
             "grid": holding(positions=(3, 3, 4), token=(1, 1, 4)),
         }
     )
-    with pytest.warns(UserWarning, match=r"free: table.weight, grid.positions\. Tag") as caught:
-        assert set(liestack.make_orthogonal(model)) == {"flipped.weight", "moe.up", "moe.down"}
+    with pytest.warns(
+        UserWarning, match=r"free: mixer.rates, table.weight, grid.positions\. Tag"
+    ) as caught:
+        assert set(liestack.make_orthogonal(model)) == {
+            "flipped.weight",
+            "moe.up",
+            "moe.down",
+            "mixer.in_weight",
+        }
     assert [each.filename for each in caught] == [__file__]
     assert drift(model.moe["down"]) < 1e-6 and drift(model.flipped["weight"].T) < 1e-6
 

@@ -31,7 +31,12 @@ struct Form {
   Strides strides = Strides::Contiguous;
   std::optional<size_t> strided_input = std::nullopt;
 
-  friend auto operator<=>(const Form&, const Form&) = default;
+  // By hand, since libc++ 16 has no <=> for an optional or a vector.
+  friend bool operator<(const Form& a, const Form& b) {
+    return std::tie(a.float_type, a.strides, a.strided_input) <
+           std::tie(b.float_type, b.strides, b.strided_input);
+  }
+  friend bool operator==(const Form&, const Form&) = default;
 };
 
 /// Inputs like the user's example, in other shapes and with other values.

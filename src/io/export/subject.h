@@ -65,7 +65,10 @@ class Subject {
     std::optional<Values> values;
     Form form;
 
-    friend auto operator<=>(const Run&, const Run&) = default;
+    friend bool operator<(const Run& a, const Run& b) {
+      return std::tie(a.shape, a.values, a.form) < std::tie(b.shape, b.values, b.form);
+    }
+    friend bool operator==(const Run&, const Run&) = default;
   };
 
   const Probe& recall_or_trace(const Run& run);

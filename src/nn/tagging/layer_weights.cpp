@@ -40,14 +40,19 @@ Constraint constraint_by_bias(const LayerParameter& weight, Layer layer) {
 Constraint constraint_by_stacks(const LayerParameter& stack, Layer layer) {
   const int64_t count = stack.value.size(0);
   int64_t stacks = 0;
+  bool names_its_weights = false;
   for (const LayerParameter& each : layer) {
     if (each.value.dim() == 3 && each.value.size(0) != count) {
       return {};
     }
-    stacks += each.value.dim() == 3 && long_dimensions(each.value) == 3 ? 1 : 0;
+    if (each.value.dim() == 3 && long_dimensions(each.value) == 3) {
+      ++stacks;
+      names_its_weights = names_its_weights || each.name.ends_with("weight");
+    }
   }
-  const bool is_of_experts =
-      stacks > 1 || own_name(stack) == "weight" || stack.name.find("expert") != std::string::npos;
+  const bool is_of_experts = names_its_weights
+                                 ? stack.name.ends_with("weight")
+                                 : stacks > 1 || stack.name.find("expert") != std::string::npos;
   return {is_of_experts ? count : 0,
           stack.kind == LayerKind::UnknownTransposed ? Arrangement::Columns : Arrangement::Slices};
 }
@@ -60,6 +65,12 @@ Constraint constraint_by_layer(const LayerParameter& parameter, Layer layer, boo
   case LayerKind::UnknownTransposed:
     if (value.dim() == 2 && name == "weight") {
       return constraint_by_bias(parameter, layer);
+    }
+    if (value.dim() == 2) { // Experts may also lie one below the other.
+      const bool is_of_experts = path_of(parameter).find("expert") != std::string::npos &&
+                                 blocks > 1 && value.size(0) > blocks &&
+                                 value.size(0) % blocks == 0;
+      return {is_of_experts ? blocks : 0};
     }
     return value.dim() == 3 && long_dimensions(value) == 3 ? constraint_by_stacks(parameter, layer)
                                                            : Constraint();

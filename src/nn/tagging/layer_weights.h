@@ -24,7 +24,8 @@ struct LayerParameter {
   at::Tensor value;
   LayerKind kind;
 
-  /// The groups of a convolution, the gates of a recurrent layer, or the heads of attention.
+  /// The groups of a convolution, the gates of a recurrent layer, the heads of attention, or the
+  /// experts that an unknown layer says it has.
   int64_t blocks;
 };
 

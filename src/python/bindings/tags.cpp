@@ -1,6 +1,7 @@
 #include "bindings/bindings.h"
 #include "liestack/stiefel/geometry.h"
 #include "nn/tagging/layer_weights.h"
+#include "step/lost_tags.h"
 #include "stiefel/tag/drift_watch.h"
 #include "stiefel/tag/tag_storage.h"
 
@@ -62,6 +63,9 @@ void bind_tags(py::module_& module) {
     }
     detail::set_constraint(held, constraint);
     detail::offer_label(held, detail::label_of(weight));
+  });
+  module.def("refuse_if_lost", [](const at::Tensor& values, size_t group, size_t index) {
+    detail::refuse_lost_tags({{values, group, index}}, /*has_marks=*/false);
   });
   module.def("untag", py::overload_cast<const at::Tensor&>(untag_orthonormal));
   module.def("constraint_of", [](const at::Tensor& weight) {

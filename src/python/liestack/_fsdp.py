@@ -1,6 +1,7 @@
 """`fully_shard` replaces parameters, and has no hook for that. This makes their tags follow."""
 
 import sys
+import weakref
 from collections.abc import Callable
 from functools import cache, wraps
 from importlib import import_module
@@ -20,6 +21,10 @@ _PACKAGE = (
     else "torch.distributed._composable.fsdp"
 )
 
+# Converting a sharded weight swaps it for a new one without the tag, which torch refuses to do to a
+# tensor with a weak reference. Only the conversions that restore the tag lift these.
+_pinned: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+
 
 def refuse_flattened(parameter: Tensor) -> None:
     if getattr(parameter, "_fsdp_flattened", False) or getattr(parameter, "_is_flat_param", False):
@@ -38,6 +43,7 @@ def reshard(module: nn.Module) -> None:
 
 def tag_shards(weight: Tensor, tag: str) -> None:
     _core.write_tag(weight, tag)
+    _pinned[id(weight)] = weight
     _watch_optimizers()
 
 
@@ -67,6 +73,8 @@ def _converting_with_tags(convert: Callable[..., Any]) -> Callable[..., Any]:
     def with_tags(self: Any, *args: Any, **kwargs: Any) -> Any:
         reshard(self)
         tags = {name: _core.read_tag(p) for name, p in self.named_parameters() if is_sharded(p)}
+        for parameter in self.parameters():
+            _pinned.pop(id(parameter), None)
         converted = convert(self, *args, **kwargs)
         for name in filter(tags.get, tags):
             tag_shards(self.get_parameter(name), tags[name])

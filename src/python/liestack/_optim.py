@@ -103,17 +103,8 @@ class _FirstOrder(_Stiefel):
         return _core.Stepper(self._kind)
 
     @cached_property
-    def _sharded_parameters(self) -> list[Tensor]:
-        parameters = (each for group in self.param_groups for each in group["params"])
-        return list(dict.fromkeys(filter(is_sharded, parameters)))
-
-    @cached_property
     def _shards(self) -> ShardedWeights:
         return ShardedWeights()
-
-    def _admit(self, group: dict[str, Any]) -> None:
-        super()._admit(group)
-        vars(self).pop("_sharded_parameters", None)
 
     # A fused optimizer would be handed scaled gradients. This makes GradScaler unscale them first.
     @property
@@ -130,10 +121,9 @@ class _FirstOrder(_Stiefel):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        tagged = list(filter(_core.constraint_of, self._sharded_parameters))
-        if self._sharded_parameters and self._shards.holds_others_than(tagged):
-            self._shards.spread(self.state)
         groups = self.param_groups
+        sharded = {p: None for group in groups for p in group["params"] if is_sharded(p)}
+        tagged = self._shards.tagged_among(sharded, groups, self.state) if sharded else []
         if tagged:
             self._shards.step(self._stepper, tagged, groups, self.state, self._step_untagged)
         else:
@@ -142,7 +132,7 @@ class _FirstOrder(_Stiefel):
 
     def state_dict(self) -> StateDict:
         """As torch's. If tagged weights are sharded, every rank must call it."""
-        if self._sharded_parameters:
+        if "_shards" in vars(self):
             self._shards.spread(self.state)
         return super().state_dict()
 
@@ -183,18 +173,30 @@ class _FirstOrder(_Stiefel):
     def _begin_loading(self, state_dict: StateDict) -> Callable[[], None]:
         states, parameters = state_dict["state"], self._by_key(state_dict)
         tags = getattr(states, "_metadata", {})
+        ours = [
+            k
+            for k in parameters
+            if k in states and (k in tags or _core.constraint_of(parameters[k]))
+        ]
+        # Torch would cast their tensors to the weight's type.
+        state_dict["state"] = {**states} | {
+            key: {name: each for name, each in states[key].items() if name == "step"}
+            for key in ours
+        }
 
         def finish() -> None:
             vars(self).pop("_shards", None)
             self._stepper.start_over(
                 [(parameters[key], tags[key]) for key in parameters & tags.keys()]
             )
-            for key, parameter in parameters.items():
-                if key in states and (key in tags or _core.constraint_of(parameter)):
-                    state = self.state[parameter]
-                    for name, saved in states[key].items():
-                        if isinstance(saved, Tensor):  # Torch has cast it to the weight's type.
-                            state[name] = saved.to(state[name].device, copy=True)
+            for key in ours:
+                state, device = self.state[parameters[key]], parameters[key].device
+                for name, saved in states[key].items():
+                    if isinstance(saved, Tensor):
+                        saved = saved.to(state[name].device if name in state else device, copy=True)
+                    elif name in state:
+                        continue
+                    state[name] = saved
 
         return finish
 

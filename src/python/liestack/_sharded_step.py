@@ -1,6 +1,6 @@
 """The step of sharded weights. Each is stepped whole by one rank, which also keeps its state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,9 +47,22 @@ class ShardedWeights:
     def __init__(self) -> None:
         self._gathered: dict[Tensor, _Place] = {}
         self._owners = _ranks.Owners()
+        self._has_looked_for_lost_tags = False
         # It stands for a weight of another rank, so that errors give the user's own indices.
         self._elsewhere = torch.ones(1, 1, dtype=torch.float32, device="cpu")
         _core.Tagging(self._elsewhere, False, None, None, None).tag()
+
+    def tagged_among(
+        self, sharded: Iterable[Tensor], groups: Groups, states: States
+    ) -> list[Tensor]:
+        """Also hands back the state of a weight that has lost or given up its tag."""
+        tagged = list(filter(_core.constraint_of, sharded))
+        if not self._gathered.keys() <= set(tagged):
+            self.spread(states)
+        if not tagged and not self._has_looked_for_lost_tags:
+            _refuse_lost_tags(groups)
+        self._has_looked_for_lost_tags = not tagged
+        return tagged
 
     def step(
         self,
@@ -104,15 +117,13 @@ class ShardedWeights:
             if place.sharding:
                 place.owner = self._owners.choose(place.weight, place.sharding)
             self._gathered[place.weight] = place
-            state = states[place.weight]
+            # A copy, since a state_dict() that the user holds has the same dictionary.
+            state = states[place.weight] = {**states[place.weight]}
             for name in sorted(name for name in state if is_sharded(state[name])):
                 entries.append((state, name, place.fetch(state[name], parcels)))
         _ranks.gather(parcels)
         for state, name, value in entries:
             state[name] = value()
-
-    def holds_others_than(self, tagged: list[Tensor]) -> bool:
-        return not self._gathered.keys() <= set(tagged)
 
     def spread(self, states: States) -> None:
         """Shards all state like its weight. Every rank must call it."""
@@ -142,6 +153,16 @@ class ShardedWeights:
                     shard.copy_(held)
         _ranks.scatter(parcels)
         self._gathered, self._owners = {}, _ranks.Owners()
+
+
+def _refuse_lost_tags(groups: Groups) -> None:
+    """As for whole weights. All ranks read the same values, and so raise the same error."""
+    if any(_core.read_tag(weight) for group in groups for weight in group["params"]):
+        return
+    for number, group in enumerate(groups):
+        for index, weight in enumerate(group["params"]):
+            if is_sharded(weight) and weight.dim() > 1 and weight.grad is not None:
+                _core.refuse_if_lost(weight.detach().full_tensor(), number, index)
 
 
 def _sharding_for_steps(weight: Tensor) -> Sharding | None:

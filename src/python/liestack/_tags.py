@@ -74,7 +74,8 @@ def _layout_of(layer: nn.Module) -> tuple[LayerKind, int]:
         return LayerKind.RECURRENT, 1
     if isinstance(layer, nn.MultiheadAttention):
         return LayerKind.ATTENTION, layer.num_heads
-    return _kind_of(layer), 1
+    experts = (value for name, value in vars(layer).items() if name.endswith("num_experts"))
+    return _kind_of(layer), next((count for count in experts if type(count) is int), 1)
 
 
 def _kind_of(layer: nn.Module) -> LayerKind:

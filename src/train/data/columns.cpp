@@ -129,8 +129,8 @@ void check_rounding(const at::Tensor& exact, std::string_view what) {
 
 } // namespace
 
-Survey survey(const Rows& rows, const Selection& selection, std::string_view what,
-              int64_t most_outliers, int64_t categories) {
+ColumnSurvey survey(const Rows& rows, const Selection& selection, std::string_view what,
+                    int64_t most_outliers, int64_t categories) {
   constexpr int64_t kFewestRowsWithOutliers = 20;
   const ExactScope scope;
   Columns columns = tally(rows, selection, categories);
@@ -162,8 +162,8 @@ Survey survey(const Rows& rows, const Selection& selection, std::string_view wha
   return {columns, mended, count};
 }
 
-Survey survey_inputs(const Rows& rows, const Selection& selection, const Dense& first,
-                     bool automatic) {
+ColumnSurvey survey_inputs(const Rows& rows, const Selection& selection, const Dense& first,
+                           bool automatic) {
   // More than a few will also come up in new data, and these units would magnify them without
   // limit.
   const bool magnifies =

@@ -6,7 +6,7 @@
 namespace liestack::detail {
 
 /// Some rows, and what a look at every selected value has found.
-struct Survey {
+struct ColumnSurvey {
   Columns columns;
 
   /// The rows with each value brought within the `low` and `high` of its column.
@@ -16,11 +16,11 @@ struct Survey {
 
 /// It throws, calling the rows `what`, for a value that is not finite, or that is no state if there
 /// are `categories`. At most `most_outliers` values at each end of a column count as outliers.
-Survey survey(const Rows& rows, const Selection& selection, std::string_view what,
-              int64_t most_outliers, int64_t categories = 0);
+ColumnSurvey survey(const Rows& rows, const Selection& selection, std::string_view what,
+                    int64_t most_outliers, int64_t categories = 0);
 
 /// The same for the inputs of a `first` layer. Unless it is `automatic`, none is an outlier.
-Survey survey_inputs(const Rows& rows, const Selection& selection, const Dense& first,
-                     bool automatic);
+ColumnSurvey survey_inputs(const Rows& rows, const Selection& selection, const Dense& first,
+                           bool automatic);
 
 } // namespace liestack::detail

@@ -13,7 +13,7 @@ torch::Tensor order_components(LieAutoencoder layer, const torch::Tensor& inputs
   const detail::ExactScope scope;
   const Dense encoder = layer->encoder();
   const detail::Selection selection(inputs.size(0), row_weights);
-  const detail::Survey survey =
+  const detail::ColumnSurvey survey =
       detail::survey_inputs(detail::Rows::for_layer(inputs, encoder), selection, encoder, true);
   const torch::Tensor weight = layer->weight;
   const torch::Tensor mean =

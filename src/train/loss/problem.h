@@ -44,7 +44,7 @@ struct Problem {
   Supervision supervision;
 
   /// Of the stack's inputs, whose mended rows serve all summaries, and of a regressor's targets.
-  Survey of_inputs{{}, rows}, of_targets{{}, rows};
+  ColumnSurvey of_inputs{{}, rows}, of_targets{{}, rows};
 
   /// As in copies.h: for the inputs, and for inputs and targets together.
   at::Tensor keys, pair_keys, labels;

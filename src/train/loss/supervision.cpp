@@ -59,9 +59,9 @@ at::Tensor Supervision::targets(const at::Tensor& indices, const at::Tensor& inp
   return stack_->kind() == StackKind::Classifier ? batch.squeeze(1) : batch;
 }
 
-Survey Supervision::survey(const Selection& selection, bool mends) {
+ColumnSurvey Supervision::survey(const Selection& selection, bool mends) {
   TORCH_INTERNAL_ASSERT(targets_.has_value());
-  Survey found = detail::survey(*targets_, selection, "targets", mends ? 1 : 0);
+  ColumnSurvey found = detail::survey(*targets_, selection, "targets", mends ? 1 : 0);
   targets_ = found.mended;
   return found;
 }

@@ -25,7 +25,7 @@ class Supervision {
 
   /// The columns of a regressor's targets, which this checks. If it `mends` them, a lone outlier is
   /// from then on taken as the nearest other value.
-  Survey survey(const Selection& selection, bool mends);
+  ColumnSurvey survey(const Selection& selection, bool mends);
 
   /// What training descends. Real targets count in their scaled units.
   [[nodiscard]] at::Tensor losses(const at::Tensor& output, const at::Tensor& targets,

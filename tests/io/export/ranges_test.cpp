@@ -181,7 +181,7 @@ TEST_F(ExportedRange, TheErrorAtTheEndOfTheChecksNamesTheOptionThatWidensIt) {
   const at::Tensor x = at::zeros({50000});
   export_torchscript(nothing, third, at::zeros({7}), file);
   EXPECT_THAT(refusal({x}), HasSubstr("ExportOptions().trust_up_to(0, 0, size)"));
-  for (const int64_t most : {INT64_MAX, int64_t{50000}}) {
+  for (const int64_t most : {int64_t{INT64_MAX}, int64_t{50000}}) {
     export_torchscript(nothing, third, at::zeros({7}), file,
                        ExportOptions().trust_up_to(0, -1, most));
     EXPECT_THAT(call({x}).toTensor(), IsBitEqual(third(x)));
