@@ -36,7 +36,12 @@ function(liestack_import_torch)
     find_library(liestack_${name} ${name} NO_CACHE REQUIRED)
   endforeach()
   # No symbol of libtorch is used, but loading it gives a program the devices. Python does that itself.
-  set(devices "$<IF:$<PLATFORM_ID:Linux>,-Wl$<COMMA>--push-state$<COMMA>--no-as-needed$<COMMA>${liestack_torch}$<COMMA>--pop-state,${liestack_torch}>")
+  set(devices "${liestack_torch}")
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    set(devices "-Wl,--push-state,--no-as-needed,${liestack_torch},--pop-state")
+    # The linker does not find all that pip's PyTorch for Arm needs, although the loader does.
+    target_link_options(liestack::torch INTERFACE LINKER:--allow-shlib-undefined)
+  endif()
   target_link_libraries(liestack::torch INTERFACE "${liestack_torch_cpu}" "${liestack_c10}"
     "$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,MODULE_LIBRARY>>:${devices}>")
   target_include_directories(liestack::torch INTERFACE

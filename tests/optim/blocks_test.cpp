@@ -1,6 +1,8 @@
 // A weight of unequal blocks, or one stored as [in, out], against its blocks as separate weights.
 #include "support/fixtures.h"
 
+#include <torch/serialize.h>
+
 namespace {
 
 class Blocks : public testing::TestWithParam<std::tuple<bool, bool, std::vector<int64_t>>> {
