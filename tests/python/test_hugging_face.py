@@ -11,6 +11,8 @@ import torch
 from torch import nn
 
 transformers = pytest.importorskip("transformers")
+if not transformers.is_torch_available():
+    pytest.skip("this transformers needs a newer PyTorch", allow_module_level=True)
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 TEXT = SIZES | {"intermediate_size": 48, "vocab_size": 96, "tie_word_embeddings": True}

@@ -187,15 +187,18 @@ def test_a_compiled_model_trains_as_the_plain_one():
 
 
 def test_compiled_autograd_trains_a_tagged_model_and_still_watches_it():
+    from torch._dynamo import compiled_autograd
+
+    enable = getattr(compiled_autograd, "_enable", None) or compiled_autograd.enable  # In 2.5.
     model, expected = tagged_model(), tagged_model()
     liestack.untag_orthonormal(model[0])
     liestack.untag_orthonormal(expected[0])
-    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+    with enable(torch.compile(backend="eager")):
         train(model, ours("AdamW", model.parameters()))
     train(expected, ours("AdamW", expected.parameters()))
     assert_same(model, expected, atol=1e-6)
     with (
-        torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")),
+        enable(torch.compile(backend="eager")),
         pytest.raises(RuntimeError, match="has left the manifold"),
     ):
         train(model, torch.optim.SGD(model.parameters(), lr=1))
