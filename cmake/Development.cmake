@@ -24,6 +24,9 @@ include("${CMAKE_CURRENT_LIST_DIR}/Libraries.cmake")
 # After the libraries above, which are not ours to judge.
 add_compile_options(-Wall -Wextra -Wpedantic -Wnon-virtual-dtor -Woverloaded-virtual)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.]")
+  add_compile_options(-Wno-restrict) # It sees an overlap in any "text" + std::string: GCC's bug 105329.
+endif()
 
 # GCC otherwise spends a fifth of its time collecting garbage among LibTorch's declarations.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>")
