@@ -51,7 +51,7 @@ std::vector<Part> parts_of(const Constraint& constraint) {
 std::string text_of(const Constraint& constraint) {
   std::string text = constraint.blocks.empty() ? std::to_string(constraint.matrices) : "";
   for (const int64_t size : constraint.blocks) {
-    text += (text.empty() ? "" : "+") + std::to_string(size);
+    text.append(text.empty() ? "" : "+").append(std::to_string(size));
   }
   text += kArrangementSuffixes.at(static_cast<size_t>(constraint.arrangement));
   return text += constraint.has_lengths ? kLengthsSuffix : "";
