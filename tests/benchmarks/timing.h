@@ -45,7 +45,9 @@ inline double report_ratio(
 
 /// Registers a benchmark that sets its own time.
 inline auto* add(const std::string& name, const std::function<void(benchmark::State&)>& run) {
-  return benchmark::RegisterBenchmark(name, run)->UseManualTime()->Unit(benchmark::kMillisecond);
+  return benchmark::RegisterBenchmark(name.c_str(), run)
+      ->UseManualTime()
+      ->Unit(benchmark::kMillisecond);
 }
 
 } // namespace bench
