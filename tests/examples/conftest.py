@@ -8,6 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
+
+# PyTorch 2.16 has TorchScript's loader only under this name.
+torch.jit.load = torch.jit._serialization.load
 
 BIN = Path(os.environ["LIESTACK_BIN"])
 MNIST = Path(os.environ["LIESTACK_MNIST"])

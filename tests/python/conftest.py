@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+# PyTorch 2.16 has TorchScript's loader only under this name.
+torch.jit.load = torch.jit._serialization.load
+
 TOOLS = Path(os.environ.get("LIESTACK_BIN", Path(__file__).parents[2] / "build/bin")) / "test_tools"
 
 # tests/steadiness sets others, to show that no test rests on a lucky draw.

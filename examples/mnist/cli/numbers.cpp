@@ -53,6 +53,8 @@ int64_t parse_integer(const std::string& option, const std::string& text, int64_
 
 std::vector<int64_t> parse_integers(const std::string& option, const std::string& text,
                                     int64_t least, int64_t most) {
+  TORCH_CHECK(!text.ends_with(','), option, " ", text,
+              " ends with a comma: add a number, or drop it");
   std::vector<int64_t> numbers;
   for (const std::string& piece : CLI::detail::split(text, ',')) {
     const bool after_thousands =
