@@ -130,7 +130,9 @@ TEST_F(ExportedValues, BuffersAndRandomNumbersAreLeftAsTheyWere) {
 
 TEST_F(ExportedValues, AnExampleThatTheModuleRejectsGivesItsError) {
   EXPECT_ERROR(export_torchscript(torch::nn::Linear(4, 2), at::rand({2, 3}), file),
-               "cannot be traced on the example: mat1 and mat2");
+               "cannot be traced on the example: ");
+  EXPECT_ERROR(export_torchscript(torch::nn::Linear(4, 2), at::rand({2, 3}), file),
+               "mat1 and mat2 shapes cannot be multiplied");
 }
 
 TEST_F(ExportedValues, DataOfATensorTooLargeToRehearseEndsTheRange) {
