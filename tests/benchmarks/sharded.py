@@ -1,6 +1,6 @@
 """The optimizer's step on two ranks beside one process, at one thread each.
 
-Usage: torchrun --standalone --nproc-per-node 2 sharded.py
+Usage: torchrun --nproc-per-node 2 sharded.py
 """
 
 import statistics
