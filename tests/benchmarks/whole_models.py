@@ -4,6 +4,7 @@ Usage: whole_models.py DEVICE
 """
 
 import importlib.util
+import math
 import statistics
 import sys
 
@@ -65,8 +66,8 @@ def main(device):
         ("Adam", liestack.StiefelAdam, 3e-4, "VectorAdam"),
     ]
     for name, model in MODELS.items():
-        if device == "cpu" and name.startswith("Llama"):
-            continue
+        if device == "cpu" and sum(map(math.prod, model)) > 10**7:
+            continue  # A step would take seconds.
         starts = starts_of(model, device)
         for rule, kind, lr, base in rules:
             ours = milliseconds_of_step(*by_liestack(starts, kind, lr))
