@@ -223,10 +223,12 @@ Step::Step(std::span<Weight> weights, Workspace& workspace) : workspace_(workspa
 
 void Step::add(Weight& weight) {
   // From the end, where the bucket that is not yet full is.
-  for (auto to = buckets_.rbegin(); to != buckets_.rend(); ++to) {
-    if (to->bucket.try_add(weight)) {
-      return;
-    }
+  auto to = buckets_.rbegin();
+  while (to != buckets_.rend() && !to->bucket.try_add(weight)) {
+    ++to;
+  }
+  if (to != buckets_.rend()) {
+    return;
   }
   const at::Tensor& value = weight.value;
   const MatrixForm form(value, weight.constraint);

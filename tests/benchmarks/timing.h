@@ -45,9 +45,8 @@ inline double report_ratio(
 
 /// Registers a benchmark that sets its own time.
 inline auto* add(const std::string& name, const std::function<void(benchmark::State&)>& run) {
-  return benchmark::RegisterBenchmark(name.c_str(), run)
-      ->UseManualTime()
-      ->Unit(benchmark::kMillisecond);
+  const char* text = name.c_str(); // Google Benchmark 1.7 takes no string.
+  return benchmark::RegisterBenchmark(text, run)->UseManualTime()->Unit(benchmark::kMillisecond);
 }
 
 } // namespace bench

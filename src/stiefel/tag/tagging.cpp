@@ -26,7 +26,7 @@ void check_is_a_parameter(const at::Tensor& weight) {
 }
 
 Constraint constraint_asked_for(const at::Tensor& weight, const OrthonormalOptions& options) {
-  const Constraint present = present_constraint(weight);
+  Constraint present = present_constraint(weight);
   const bool was_transposed = present.arrangement == Arrangement::Columns;
   const bool is_transposed = options.transposed().value_or(was_transposed);
   const std::vector<int64_t>& blocks = options.blocks();

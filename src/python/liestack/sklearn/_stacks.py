@@ -108,6 +108,7 @@ class _Rows(NamedTuple):
 
 
 class _StackEstimator(BaseEstimator):
+    _stack: Stack
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left"), None],
         "layer": [StrOptions({"lie", "rbm", "sparse"})],
@@ -203,7 +204,8 @@ class _StackEstimator(BaseEstimator):
         check_consistent_length(X, y)
         kept, y = labelled_part(y, self.unlabelled)
         weights = None if rows.weights is None else rows.weights[kept]
-        return rows, _Rows(*check_X_y(X[kept], y, accept_sparse="csr", **options), weights)
+        X, y = check_X_y(X[kept], y, accept_sparse="csr", **options)
+        return rows, _Rows(X, y, weights)
 
     def _pretrained(
         self, rows: _Rows, labelled: _Rows, like: Tensor, options: dict[str, Any]
@@ -319,6 +321,7 @@ class StackClassifier(ClassifierMixin, _StackEstimator):
         "A pretrained stack under a softmax. Its outputs are in the order of `classes_`."
         + _PARAMETERS
     )
+    classes_: Array
 
     def _add_head(self, layers: list[_core.Layer], outputs: int, seed: int) -> _core.Stack:
         return _core.make_classifier(layers, outputs, True if self.radius else None, seed)
