@@ -59,8 +59,11 @@ void set_to_ridge(const Stack& stack, const Examples& examples) {
     const at::Tensor weight = is_head ? slopes : spanning(exact(layer->weight), slopes);
     const at::Tensor mean = shares.matmul(exact(x));
     const auto reach = (exact(x) - mean).mm(weight.t()).abs().max().item<double>();
-    // Here the errors from bending and from rounding are about equal.
-    const double factor = is_head || reach == 0 ? 1 : std::cbrt(epsilon(x.scalar_type())) / reach;
+    // Here the errors from bending and from rounding are about equal. A tanh bends sooner than a
+    // sigmoid, and its outputs near 0 round less.
+    const double width =
+        std::cbrt(epsilon(x.scalar_type())) / (layer->activation == Activation::Tanh ? 8 : 1);
+    const double factor = is_head || reach == 0 ? 1 : width / reach;
     layer->weight.copy_(layer->gain.defined() ? weight : factor * weight);
     if (layer->gain.defined()) {
       layer->gain.fill_(factor);
