@@ -13,12 +13,13 @@ liestack_add_folder(backend backend.cpp exact_scope.cpp measurement.cpp products
   tensor/tensor_backend.cpp)
 liestack_add_folder(backend/cpu columns.cpp cpu_backend.cpp dense_backend.cpp dense_product.cpp gemm.cpp
   interleaved_backend.cpp parallel.cpp processor.cpp scratch.cpp transpose.cpp)
-liestack_add_folder(stiefel drift.cpp geometry.cpp lengths.cpp matrices.cpp polar.cpp
-  retraction/geodesic.cpp retraction/long_geodesic.cpp retraction/low_rank.cpp retraction/series.cpp
+liestack_add_folder(stiefel drift.cpp geometry.cpp lengths.cpp matrices.cpp matrix_sign.cpp polar.cpp
+  retraction/long_geodesic.cpp retraction/low_rank.cpp retraction/move.cpp retraction/polar_motion.cpp
+  retraction/polynomial.cpp retraction/series.cpp
   retraction/square_geodesic.cpp retraction/tall_geodesic.cpp tag/constraint.cpp tag/drift_watch.cpp
   tag/tag.cpp tag/tag_storage.cpp tag/tagged_weights.cpp tag/tagging.cpp)
 liestack_add_folder(step adagrad_rule.cpp adam_rule.cpp bucket.cpp gather.cpp headroom.cpp lost_tags.cpp
-  refusals.cpp rmsprop_rule.cpp roster.cpp rule.cpp sgd_rule.cpp step.cpp)
+  muon_rule.cpp refusals.cpp rmsprop_rule.cpp roster.cpp rule.cpp sgd_rule.cpp step.cpp)
 liestack_add_folder(step/lbfgs factor.cpp lbfgs.cpp line_search.cpp manifold.cpp pairs.cpp)
 liestack_add_folder(optim lbfgs.cpp stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp centring.cpp checks.cpp closed_form.cpp dense.cpp
@@ -26,7 +27,8 @@ liestack_add_folder(nn activation.cpp centring.cpp checks.cpp closed_form.cpp de
   sparse_autoencoder.cpp stack.cpp trainable.cpp lipschitz/certifier.cpp lipschitz/enclosure.cpp
   lipschitz/margin.cpp lipschitz/max_min.cpp lipschitz/radius.cpp random/initialize.cpp random/noise.cpp
   rbm/closed_form_sgd.cpp rbm/gradients.cpp rbm/kernels.cpp rbm/likelihood.cpp rbm/rbm.cpp rbm/units.cpp
-  sparse/sparse_product.cpp sparse/sparse_rows.cpp tagging/layer_weights.cpp tagging/tag_module.cpp)
+  sparse/sparse_linear.cpp sparse/sparse_product.cpp sparse/sparse_rows.cpp
+  tagging/layer_weights.cpp tagging/tag_module.cpp)
 liestack_add_folder(train fine_tune.cpp pretrain.cpp data/columns.cpp data/copies.cpp data/rows.cpp
   data/selection.cpp inference/certificate.cpp inference/components.cpp inference/evaluate.cpp
   loop/distributed.cpp loop/loop.cpp loop/run.cpp loop/scheduled_optimizer.cpp loop/steps.cpp

@@ -3,6 +3,7 @@ find_package(Python3 COMPONENTS Interpreter)
 # Groups, so that several cores compile them.
 set(optimizer_tests
   backend/backends_test.cpp stiefel/geometry_test.cpp stiefel/retraction/low_rank_test.cpp
+  stiefel/retraction/polar_test.cpp optim/muon_test.cpp
   stiefel/retraction/series_test.cpp stiefel/tag/tag_test.cpp step/step_test.cpp optim/any_loop_test.cpp
   optim/any_weight_test.cpp optim/blocks_test.cpp
   optim/drift_test.cpp optim/lbfgs_test.cpp optim/lengths_test.cpp
@@ -11,6 +12,7 @@ set(optimizer_tests
 set(model_tests
   nn/autoencoders_test.cpp nn/random/noise_test.cpp nn/rbm/categorical_test.cpp
   nn/rbm/likelihood_test.cpp nn/rbm/rbm_test.cpp nn/rbm/theorems_test.cpp nn/stack_test.cpp
+  nn/sparse/sparse_linear_test.cpp
   nn/tagging/tag_module_test.cpp train/inference/certificate_test.cpp train/plan/defaults_test.cpp
   nn/lipschitz/enclosure_test.cpp train/fine_tune_test.cpp train/loop/full_batch_test.cpp
   train/pretrain_test.cpp train/data/rows_test.cpp examples/idx_test.cpp examples/shifts_test.cpp)

@@ -18,11 +18,13 @@
 #include <liestack/optim/adagrad.h>
 #include <liestack/optim/adam.h>
 #include <liestack/optim/lbfgs.h>
+#include <liestack/optim/muon.h>
 #include <liestack/optim/rmsprop.h>
 #include <liestack/optim/sgd.h>
 #include <liestack/optim/stiefel_optimizer.h>
 #include <liestack/stiefel/geometry.h>
 #include <liestack/stiefel/low_rank.h>
+#include <liestack/stiefel/retraction.h>
 #include <liestack/stiefel/tag.h>
 #include <liestack/support/errors.h>
 #include <liestack/train/certificate.h>

@@ -6,6 +6,8 @@
 #include "backend/tensor/tensor_backend.h"
 #include "support/float_types.h"
 
+#include <ATen/Context.h>
+
 namespace liestack::detail {
 
 void Backend::put_back(const at::Tensor& matrices, const at::Tensor& arranged) {
@@ -37,19 +39,36 @@ at::Tensor Backend::product(c10::ArrayRef<Product> products, Symmetry symmetry, 
 
 at::Tensor Backend::gram_less_identity(const at::Tensor& x) {
   constexpr int64_t kLongestPlainSum = 64;
+  constexpr int64_t kMostParts = 8;
   // Off the diagonal, only a very long sum matters, or a thin one, which the BLAS does not split.
-  const bool long_sums = x.size(1) > std::min<int64_t>(8192, 64 * std::max<int64_t>(x.size(2), 4));
-  if (long_sums && x.scalar_type() != double_type(x)) {
+  const int64_t longest = std::min<int64_t>(8192, 64 * std::max<int64_t>(x.size(2), 4));
+  const int64_t parts = x.scalar_type() == double_type(x) ? 1 : at::divup(x.size(1), longest);
+  if (parts > kMostParts) {
     const at::Tensor exact = empty_like(x, double_type(x)).copy_(x);
     return empty(x, x.size(2), x.size(2)).copy_(gram_less_identity(exact));
   }
-  at::Tensor gram = product({{1, x.mH(), x}}, Symmetry::Hermitian);
+  at::Tensor gram;
+  for (const at::Tensor& part : parts == 1 ? std::vector{x} : x.chunk(parts, 1)) {
+    const at::Tensor of_part = product({{1, part.mH(), part}}, Symmetry::Hermitian);
+    gram = gram.defined() ? sum({{1, gram}, {1, of_part}}) : of_part;
+  }
   if (x.size(1) <= kLongestPlainSum) {
     assign(gram, {{1, gram}}, -1);
   } else {
     set_exact_diagonal(gram, x);
   }
   return gram;
+}
+
+at::ScalarType direction_type(const at::Tensor& matrices) {
+  // Below this, oneDNN spends more on a call than it saves. Without oneDNN, bfloat16 is very slow.
+  constexpr int64_t kNarrowestRounded = 128;
+  const bool is_faster =
+      matrices.is_cpu() ? processor().multiplies_bfloat16 && at::globalContext().userEnabledMkldnn()
+                        : matrices.is_cuda();
+  return is_faster && matrices.scalar_type() == at::kFloat && matrices.size(2) >= kNarrowestRounded
+             ? at::kBFloat16
+             : matrices.scalar_type();
 }
 
 Backend& Backends::choose(const at::TensorOptions& options, int64_t count, int64_t rows,

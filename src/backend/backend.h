@@ -120,7 +120,8 @@ class Backend {
   at::Tensor product(c10::ArrayRef<Product> products, Symmetry symmetry = Symmetry::None,
                      const Term& base = {});
 
-  /// xᴴx − I. Its rounding becomes the weight's drift, so long sums are taken in double precision.
+  /// xᴴx − I. Its rounding becomes the weight's drift, so long sums are taken in parts, or in
+  /// double precision.
   at::Tensor gram_less_identity(const at::Tensor& x);
 
  protected:
@@ -141,6 +142,10 @@ inline double probe_entry(int64_t j) {
   const double fraction = turns - std::floor(turns);
   return fraction < 0.5 ? fraction - 1.5 : fraction;
 }
+
+/// The type in which to multiply `matrices` that serve only a direction, and never the constraint:
+/// bfloat16 where that is faster, and otherwise their own.
+at::ScalarType direction_type(const at::Tensor& matrices);
 
 /// One backend of each kind, with the memory that it keeps. One thread uses it at a time.
 class Backends {

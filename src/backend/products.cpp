@@ -19,8 +19,8 @@ bool bypasses_torch(const at::Tensor& left, const at::Tensor& right) {
     return matrix.dim() == 2 && matrix.scalar_type() == at::kFloat && is_plain(matrix) &&
            matrix.has_storage();
   };
-  return processor().outruns_blas && fits(left) && fits(right) && left.size(1) == right.size(0) &&
-         !at::autocast::is_autocast_enabled(at::kCPU);
+  return processor().own_products == OwnProducts::All && fits(left) && fits(right) &&
+         left.size(1) == right.size(0) && !at::autocast::is_autocast_enabled(at::kCPU);
 }
 
 bool is_recorded(const at::Tensor& left, const at::Tensor& right) {

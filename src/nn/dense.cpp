@@ -5,6 +5,7 @@
 #include "nn/checks.h"
 #include "nn/dense_math.h"
 #include "nn/random/initialize.h"
+#include "nn/sparse/sparse_linear.h"
 
 namespace liestack {
 namespace {
@@ -15,7 +16,7 @@ torch::Tensor preactivation_by(const Linear& linear, const DenseImpl& layer, tor
     x = x - layer.centre;
   }
   return layer.gain.defined()
-             ? layer.bias.addcmul(linear(x, layer.weight, torch::Tensor()), layer.gain)
+             ? detail::with_gain_and_bias(layer, linear(x, layer.weight, torch::Tensor()))
              : linear(x, layer.weight, layer.bias);
 }
 
@@ -46,7 +47,9 @@ torch::Tensor detail::features_of(const DenseImpl& layer, const torch::Tensor& i
 
 torch::Tensor detail::training_preactivation(const DenseImpl& layer,
                                              const torch::Tensor& features) {
-  return preactivation_by(training_linear, layer, features);
+  const torch::Tensor product = sparse_linear(features, layer.centre, layer.weight);
+  return product.defined() ? with_gain_and_bias(layer, product)
+                           : preactivation_by(training_linear, layer, features);
 }
 
 DenseImpl::DenseImpl(const DenseOptions& options)

@@ -26,6 +26,11 @@ at::Tensor one_hot_states(std::string_view owner, const at::Tensor& states, int6
 /// What the layer's weight is applied to: `input` scaled, inverted or one-hot, but not yet centred.
 at::Tensor features_of(const DenseImpl& layer, const at::Tensor& input);
 
+/// The pre-activation, given the `product` of the centred features and the weight.
+inline at::Tensor with_gain_and_bias(const DenseImpl& layer, const at::Tensor& product) {
+  return layer.gain.defined() ? layer.bias.addcmul(product, layer.gain) : product + layer.bias;
+}
+
 /// The pre-activation for those `features`, by the backends' products. The public one keeps
 /// LibTorch's, with which an exported file gives the same bits.
 at::Tensor training_preactivation(const DenseImpl& layer, const at::Tensor& features);

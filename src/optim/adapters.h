@@ -13,7 +13,7 @@
 
 #include <array>
 
-/// How the options and the state of each of torch's optimizers meet a `Rule`.
+/// How the state of each of torch's optimizers meets a `Rule`.
 namespace liestack::detail {
 
 using StateMap = ska::flat_hash_map<void*, std::unique_ptr<torch::optim::OptimizerParamState>>;
@@ -31,9 +31,10 @@ struct StateTensor {
 template <typename Base> struct Adapter;
 
 /// What the optimizers that divide by a root of squares share.
-template <typename TorchOptions, typename TorchState> struct AdaptiveAdapter {
+template <typename TorchOptions, typename TorchState, typename ItsRule> struct AdaptiveAdapter {
   using Options = TorchOptions;
   using State = TorchState;
+  using OwnRule = ItsRule;
 
   static constexpr bool kSquares = true;
   static int64_t age(const State& state) { return state.step(); }
@@ -43,22 +44,10 @@ template <typename TorchOptions, typename TorchState> struct AdaptiveAdapter {
 template <> struct Adapter<torch::optim::SGD> {
   using Options = torch::optim::SGDOptions;
   using State = torch::optim::SGDParamState;
+  using OwnRule = SGDRule;
 
   /// Whether torch's own step squares the gradient, which it does wrongly for some types.
   static constexpr bool kSquares = false;
-
-  static SGDRule rule(const Options& options) {
-    SGDRule rule;
-    rule.momentum = options.momentum();
-    rule.dampening = options.dampening();
-    rule.nesterov = options.nesterov();
-    return rule;
-  }
-
-  /// All options, for a checksum.
-  static std::vector<double> numbers(const Options& o) {
-    return {o.lr(), o.momentum(), o.dampening(), o.weight_decay(), o.nesterov() ? 1.0 : 0.0};
-  }
 
   static std::array<StateTensor, 1> tensors(State& state) {
     return {{{"momentum_buffer", &state.momentum_buffer()}}};
@@ -68,21 +57,8 @@ template <> struct Adapter<torch::optim::SGD> {
   static void set_age(State& /*state*/, int64_t /*age*/) {}
 };
 
-template <typename Options, typename State> struct AdamAdapter : AdaptiveAdapter<Options, State> {
-  static AdamRule rule(const Options& options) {
-    AdamRule rule;
-    std::tie(rule.beta1, rule.beta2) = options.betas();
-    rule.eps = options.eps();
-    rule.amsgrad = options.amsgrad();
-    rule.decoupled = std::is_same_v<Options, torch::optim::AdamWOptions>;
-    return rule;
-  }
-
-  static std::vector<double> numbers(const Options& o) {
-    const auto [beta1, beta2] = o.betas();
-    return {o.lr(), beta1, beta2, o.eps(), o.weight_decay(), o.amsgrad() ? 1.0 : 0.0};
-  }
-
+template <typename Options, typename State, typename ItsRule>
+struct AdamAdapter : AdaptiveAdapter<Options, State, ItsRule> {
   static std::array<StateTensor, 3> tensors(State& state) {
     return {{{"exp_avg", &state.exp_avg()},
              {"exp_avg_sq", &state.exp_avg_sq(), true},
@@ -92,27 +68,14 @@ template <typename Options, typename State> struct AdamAdapter : AdaptiveAdapter
 
 template <>
 struct Adapter<torch::optim::Adam>
-    : AdamAdapter<torch::optim::AdamOptions, torch::optim::AdamParamState> {};
+    : AdamAdapter<torch::optim::AdamOptions, torch::optim::AdamParamState, AdamRule> {};
 template <>
 struct Adapter<torch::optim::AdamW>
-    : AdamAdapter<torch::optim::AdamWOptions, torch::optim::AdamWParamState> {};
+    : AdamAdapter<torch::optim::AdamWOptions, torch::optim::AdamWParamState, AdamWRule> {};
 
 template <>
 struct Adapter<torch::optim::RMSprop>
-    : AdaptiveAdapter<torch::optim::RMSpropOptions, torch::optim::RMSpropParamState> {
-  static RMSpropRule rule(const Options& options) {
-    RMSpropRule rule;
-    rule.alpha = options.alpha();
-    rule.eps = options.eps();
-    rule.momentum = options.momentum();
-    rule.centered = options.centered();
-    return rule;
-  }
-
-  static std::vector<double> numbers(const Options& o) {
-    return {o.lr(), o.alpha(), o.eps(), o.weight_decay(), o.momentum(), o.centered() ? 1.0 : 0.0};
-  }
-
+    : AdaptiveAdapter<torch::optim::RMSpropOptions, torch::optim::RMSpropParamState, RMSpropRule> {
   static std::array<StateTensor, 3> tensors(State& state) {
     return {{{"square_avg", &state.square_avg(), true},
              {"grad_avg", &state.grad_avg()},
@@ -122,23 +85,33 @@ struct Adapter<torch::optim::RMSprop>
 
 template <>
 struct Adapter<torch::optim::Adagrad>
-    : AdaptiveAdapter<torch::optim::AdagradOptions, torch::optim::AdagradParamState> {
-  static AdagradRule rule(const Options& options) {
-    AdagradRule rule;
-    rule.lr_decay = options.lr_decay();
-    rule.initial_sum = options.initial_accumulator_value();
-    rule.eps = options.eps();
-    return rule;
-  }
-
-  static std::vector<double> numbers(const Options& o) {
-    return {o.lr(), o.lr_decay(), o.weight_decay(), o.initial_accumulator_value(), o.eps()};
-  }
-
+    : AdaptiveAdapter<torch::optim::AdagradOptions, torch::optim::AdagradParamState, AdagradRule> {
   static std::array<StateTensor, 1> tensors(State& state) {
     return {{{"sum", &state.sum(), true}}};
   }
 };
+
+template <typename AnyRule, typename Options> AnyRule rule_with(const Options& options) {
+  AnyRule rule;
+  rule.for_each_option([&](const char*, auto& option, const auto& of) { option = of(options); });
+  return rule;
+}
+
+/// All options, for a checksum.
+template <typename Base>
+std::vector<double> numbers_in(const typename Adapter<Base>::Options& options) {
+  std::vector<double> numbers;
+  const auto add = [&](auto... each) { (numbers.push_back(each), ...); };
+  rule_with<typename Adapter<Base>::OwnRule>(options).for_each_option(
+      [&]<typename T>(const char*, const T& option, const auto&) {
+        if constexpr (std::is_arithmetic_v<T>) {
+          add(option);
+        } else {
+          std::apply(add, option);
+        }
+      });
+  return numbers;
+}
 
 /// The tensor of `state` that a rule calls `name`.
 template <typename Base>

@@ -10,6 +10,7 @@ namespace liestack::detail {
 /// What a Stiefel optimizer keeps beside torch's groups and state.
 struct OptimizerMemory : StepMemory {
   Masters masters;
+  Retraction retraction = Retraction::Geodesic;
 };
 
 /// In an optimizer's archive.

@@ -18,6 +18,9 @@ namespace liestack::detail {
 /// The tag of each parameter in turn, as one word. Archives of releases up to 0.2.0 have none.
 constexpr const char* kTagsKey = "liestack_tags";
 
+/// Its name. An archive without one leaves the optimizer's own.
+constexpr const char* kRetractionKey = "liestack_retraction";
+
 inline std::string text_of_tags(const Groups& groups) {
   std::string text;
   for_each_parameter(groups, [&](const at::Tensor& parameter, size_t, size_t) {
@@ -55,7 +58,7 @@ int64_t checksum_of_state(const Groups& groups, const StateMap& states, const Ma
     sum = tensor.defined() ? checksum(tensor.to_dense(), sum) : checksum("none", sum);
   };
   for (const auto& group : groups) {
-    add(at::tensor(Adapter<Base>::numbers(options_of<Base>(group))));
+    add(at::tensor(numbers_in<Base>(options_of<Base>(group))));
   }
   for_each_parameter(groups, [&](const at::Tensor& parameter, size_t, size_t) {
     if (auto* state = state_of<Base>(states, parameter)) {
@@ -71,8 +74,9 @@ int64_t checksum_of_state(const Groups& groups, const StateMap& states, const Ma
 }
 
 template <typename Base>
-void save_optimizer(const Base& optimizer, const Masters& masters,
+void save_optimizer(const Base& optimizer, const OptimizerMemory& memory,
                     torch::serialize::OutputArchive& archive) {
+  const Masters& masters = memory.masters;
   optimizer.Base::save(archive);
   for_each_saved(optimizer.param_groups(),
                  [&](const at::Tensor& parameter, const std::string& key, const auto&) {
@@ -81,6 +85,7 @@ void save_optimizer(const Base& optimizer, const Masters& masters,
                      archive.write(key, master->second, /*is_buffer=*/true);
                    }
                  });
+  archive.write(kRetractionKey, c10::IValue(name_of(memory.retraction)));
   archive.write(kTagsKey, c10::IValue(text_of_tags(optimizer.param_groups())));
   archive.write(kChecksumKey, c10::IValue(checksum_of_state<Base>(optimizer.param_groups(),
                                                                   optimizer.state(), masters)));
@@ -154,7 +159,13 @@ void load_optimizer(Base& optimizer, OptimizerMemory& memory,
                 "the saved optimizer state is damaged: it does not match its checksum");
   }
 
+  c10::IValue name;
+  const Retraction retraction = archive.try_read(kRetractionKey, name)
+                                    ? retraction_named(name.toStringRef())
+                                    : memory.retraction;
+
   memory.start_over(tags_in(archive, groups));
+  memory.retraction = retraction;
   optimizer.state() = std::move(states);
   memory.masters = std::move(loaded_masters);
   for (size_t group = 0; group < groups.size(); ++group) {

@@ -1,16 +1,20 @@
 #include "liestack/optim/stiefel_optimizer.h"
 
+#include "liestack/optim/muon.h"
 #include "optim/memory.h"
 #include "optim/saved_state.h"
 #include "optim/untagged.h"
+#include "step/muon_rule.h"
 
 #include <ATen/ops/full_like.h>
 #include <ATen/ops/view_as_complex.h>
 
 namespace liestack {
 
-std::shared_ptr<detail::OptimizerMemory> detail::make_optimizer_memory() {
-  return std::make_shared<OptimizerMemory>();
+std::shared_ptr<detail::OptimizerMemory> detail::make_optimizer_memory(Retraction retraction) {
+  auto memory = std::make_shared<OptimizerMemory>();
+  memory->retraction = retraction;
+  return memory;
 }
 
 namespace {
@@ -72,9 +76,10 @@ void add_missing_sums(const detail::Groups& groups,
 
 } // namespace
 
-template <typename Base>
-at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure closure) {
-  using Adapter = detail::Adapter<Base>;
+template <typename Base, typename Options>
+template <typename Rule>
+at::Tensor StiefelOptimizer<Base, Options>::step_by(
+    const torch::optim::Optimizer::LossClosure& closure) {
   at::Tensor loss;
   if (closure) {
     const at::AutoGradMode enable_grad(true);
@@ -82,13 +87,11 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   }
   detail::Groups& groups = this->param_groups();
   detail::OptimizerMemory& memory = *memory_;
-  std::vector<decltype(Adapter::rule(detail::options_of<Base>(groups.front())))> rules;
+  std::vector<Rule> rules;
   std::vector<Names> names;
   for (const auto& group : groups) {
-    const auto& options = detail::options_of<Base>(group);
-    rules.push_back(Adapter::rule(options));
-    rules.back().lr = options.lr();
-    rules.back().weight_decay = options.weight_decay();
+    rules.push_back(detail::rule_with<Rule>(detail::options_of<Base>(group)));
+    rules.back().retraction = memory.retraction;
     names.push_back(rules.back().state_names());
   }
 
@@ -120,20 +123,34 @@ at::Tensor StiefelOptimizer<Base>::step(torch::optim::Optimizer::LossClosure clo
   return loss;
 }
 
-template <typename Base>
-void StiefelOptimizer<Base>::save(torch::serialize::OutputArchive& archive) const {
-  detail::save_optimizer<Base>(*this, memory_->masters, archive);
+template <typename Base, typename Options>
+at::Tensor StiefelOptimizer<Base, Options>::step(torch::optim::Optimizer::LossClosure closure) {
+  return step_by<typename detail::Adapter<Base>::OwnRule>(closure);
 }
 
-template <typename Base>
-void StiefelOptimizer<Base>::load(torch::serialize::InputArchive& archive) {
+at::Tensor StiefelMuon::step(LossClosure closure) {
+  return step_by<detail::MuonRule>(closure);
+}
+
+template <typename Base, typename Options>
+Retraction StiefelOptimizer<Base, Options>::retraction() const {
+  return memory_->retraction;
+}
+
+template <typename Base, typename Options>
+void StiefelOptimizer<Base, Options>::save(torch::serialize::OutputArchive& archive) const {
+  detail::save_optimizer<Base>(*this, *memory_, archive);
+}
+
+template <typename Base, typename Options>
+void StiefelOptimizer<Base, Options>::load(torch::serialize::InputArchive& archive) {
   detail::load_optimizer<Base>(*this, *memory_, archive);
 }
 
-template class StiefelOptimizer<torch::optim::SGD>;
-template class StiefelOptimizer<torch::optim::Adam>;
-template class StiefelOptimizer<torch::optim::AdamW>;
-template class StiefelOptimizer<torch::optim::RMSprop>;
-template class StiefelOptimizer<torch::optim::Adagrad>;
+template class StiefelOptimizer<torch::optim::SGD, torch::optim::SGDOptions>;
+template class StiefelOptimizer<torch::optim::Adam, torch::optim::AdamOptions>;
+template class StiefelOptimizer<torch::optim::AdamW, torch::optim::AdamWOptions>;
+template class StiefelOptimizer<torch::optim::RMSprop, torch::optim::RMSpropOptions>;
+template class StiefelOptimizer<torch::optim::Adagrad, torch::optim::AdagradOptions>;
 
 } // namespace liestack

@@ -7,7 +7,7 @@ namespace liestack::detail {
 Move AdagradRule::move(Backend& backend, const RuleInput& input) const {
   const at::Tensor& sum = input.state[0];
   if (input.age == 0) {
-    as_real(sum).fill_(initial_sum);
+    as_real(sum).fill_(initial_accumulator_value);
   }
   const at::Tensor tangent = tangent_gradient(backend, input);
   const at::Tensor direction = backend.empty_like(tangent);

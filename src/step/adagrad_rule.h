@@ -10,8 +10,16 @@ struct AdagradRule : AdaptiveRule {
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
   [[nodiscard]] double longest_direction(const InputNorms& norms) const override;
 
+  template <typename Visit> void for_each_option(const Visit& visit) {
+    LIESTACK_OPTION(lr);
+    LIESTACK_OPTION(lr_decay);
+    LIESTACK_OPTION(weight_decay);
+    LIESTACK_OPTION(initial_accumulator_value);
+    LIESTACK_OPTION(eps);
+  }
+
   double lr_decay = 0;
-  double initial_sum = 0;
+  double initial_accumulator_value = 0;
   double eps = 0;
 };
 

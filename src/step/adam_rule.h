@@ -11,10 +11,27 @@ struct AdamRule : AdaptiveRule {
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
   [[nodiscard]] double longest_direction(const InputNorms& norms) const override;
 
-  double beta1 = 0;
-  double beta2 = 0;
+  template <typename Visit> void for_each_option(const Visit& visit) {
+    LIESTACK_OPTION(lr);
+    LIESTACK_OPTION(betas);
+    LIESTACK_OPTION(eps);
+    LIESTACK_OPTION(weight_decay);
+    LIESTACK_OPTION(amsgrad);
+  }
+
+  std::tuple<double, double> betas;
   double eps = 0;
   bool amsgrad = false;
+
+ protected:
+  void update_moments(Backend& backend, const RuleInput& input, const at::Tensor& tangent) const;
+
+  /// Adam's update is `direction` times the result.
+  double write_update(Backend& backend, const RuleInput& input, const at::Tensor& direction) const;
+};
+
+struct AdamWRule : AdamRule {
+  AdamWRule() { decoupled = true; }
 };
 
 } // namespace liestack::detail

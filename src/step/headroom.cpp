@@ -2,6 +2,7 @@
 
 #include "stiefel/drift.h"
 #include "stiefel/lengths.h"
+#include "stiefel/retraction/polar_motion.h"
 #include "support/float_types.h"
 
 #include <ATen/OpMathType.h>
@@ -26,7 +27,8 @@ std::optional<double> state_after_safe_step(const Weight& like, const Sizes& siz
   const double reach = length + (std::abs(rule.lr) * ((pace * (direction + 1)) + decay));
   // Each of these is squared on the way.
   const double limit = std::sqrt(largest_number(at::toOpMathType(type))) / 16;
-  const bool is_safe = gradient + sizes.state + direction + reach <= limit &&
+  const bool may_be_refused = rule.retraction == Retraction::Polar && reach > kLongestPolarMove / 2;
+  const bool is_safe = gradient + sizes.state + direction + reach <= limit && !may_be_refused &&
                        sizes.inverse_length * least_steppable_length(type) <= 1 &&
                        (!has_lengths || reach <= largest_number(type));
   return is_safe ? std::optional(std::max(sizes.state + gradient, direction)) : std::nullopt;

@@ -63,8 +63,9 @@ void refuse_step(const Weight& weight) {
   }
   fail<NonFiniteGradientError>(
       "the step of ", weight_in_words(weight), " overflows ", weight.value.scalar_type(),
-      ", with lr ", weight.rule->lr, ", weight_decay ", weight.rule->weight_decay,
-      " and gradients of up to ", weight.gradient.to_dense().abs().max().item<double>(),
+      weight.rule->retraction == Retraction::Polar ? " or loses all its digits" : "", ", with lr ",
+      weight.rule->lr, ", weight_decay ", weight.rule->weight_decay, " and gradients of up to ",
+      weight.gradient.to_dense().abs().max().item<double>(),
       ". Nothing was changed: skip this batch, or lower the learning rate");
 }
 

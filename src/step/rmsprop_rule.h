@@ -10,6 +10,15 @@ struct RMSpropRule : AdaptiveRule {
   [[nodiscard]] Move move(Backend& backend, const RuleInput& input) const override;
   [[nodiscard]] double longest_direction(const InputNorms& norms) const override;
 
+  template <typename Visit> void for_each_option(const Visit& visit) {
+    LIESTACK_OPTION(lr);
+    LIESTACK_OPTION(alpha);
+    LIESTACK_OPTION(eps);
+    LIESTACK_OPTION(weight_decay);
+    LIESTACK_OPTION(momentum);
+    LIESTACK_OPTION(centered);
+  }
+
   double alpha = 0;
   double eps = 0;
   double momentum = 0;

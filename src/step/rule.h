@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stiefel/retraction/geodesic.h"
+#include "stiefel/retraction/move.h"
 
 #include <algorithm>
 #include <limits>
@@ -44,8 +44,12 @@ struct Pace {
   double of_lengths = 1;
 };
 
+/// In `for_each_option(visit)`, hands over a member with its name in Python and its getter in C++.
+#define LIESTACK_OPTION(name) visit(#name, name, [](const auto& options) { return options.name(); })
+
 /// What differs between the optimizers: how a gradient and the state become a move. A rule holds
-/// the numbers of one parameter group.
+/// the options of one parameter group, and lists them in `for_each_option`. Saved checksums depend
+/// on the order of that list.
 class Rule {
  public:
   virtual ~Rule() = default;
@@ -69,6 +73,8 @@ class Rule {
 
   /// Whether to go up the gradient.
   bool maximize = false;
+
+  Retraction retraction = Retraction::Geodesic;
 };
 
 /// A rule that divides by the gradient's size.

@@ -15,6 +15,13 @@ Move SGDRule::move(Backend& backend, const RuleInput& input) const {
   const at::Tensor& buffer = input.state[0];
   // As in torch, the first gradient is not dampened.
   const double share = input.age == 0 ? 1 : 1 - dampening;
+  if (retraction == Retraction::Polar && !input.has_lengths) {
+    backend.assign(buffer, {{momentum, buffer}, {share, input.gradient}});
+    return {.x = x,
+            .direction = nesterov ? backend.sum({{1, input.gradient}, {momentum, buffer}}) : buffer,
+            .scale = -lr,
+            .momentum = {buffer, momentum, nesterov ? 1 / (1 + momentum) : 1}};
+  }
   if (!nesterov) {
     add_gradient(backend, buffer, momentum, share, input);
     return {x, buffer, -lr, Velocity::Projection};

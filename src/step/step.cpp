@@ -121,42 +121,36 @@ double largest_of(std::vector<Measurement>& norms) {
   return largest;
 }
 
-/// A piece whose state is updated and whose geodesic is begun.
+/// A piece whose move is begun.
 class PieceUnderWay {
  public:
   explicit PieceUnderWay(const Piece& piece)
-      : backend_(piece.backend), x_(piece.of(piece.bucket.x())) {
-    const Weight& first = piece.bucket.first();
-    std::vector<at::Tensor> state;
+      : backend_(piece.backend), x_(piece.of(piece.bucket.x())),
+        arranged_x_(backend_.arrange(x_, x_)) {
     for (const at::Tensor& batch : piece.bucket.state()) {
-      state.push_back(piece.of(batch));
+      arranged_state_.push_back(backend_.arrange(state_.emplace_back(piece.of(batch)), x_));
     }
-    std::vector<at::Tensor> arranged = state;
-    for (at::Tensor& each : arranged) {
-      each = backend_.arrange(each, x_);
-    }
-    arranged_x_ = backend_.arrange(x_, x_);
-    begin(first, backend_.arrange(piece.of(piece.bucket.gradient()), x_), arranged);
-    for (size_t i = 0; i < state.size(); ++i) {
-      backend_.put_back(state[i], arranged[i]);
-    }
+    begin(piece.bucket.first(), backend_.arrange(piece.of(piece.bucket.gradient()), x_));
   }
 
   void list_measurements(std::vector<Measurement*>& list) {
-    if (geodesic_) {
-      geodesic_->list_measurements(list);
+    if (motion_) {
+      motion_->list_measurements(list);
     }
   }
 
   void finish() {
-    if (geodesic_) {
-      std::exchange(geodesic_, nullptr)->finish();
+    if (motion_) {
+      std::exchange(motion_, nullptr)->finish();
       backend_.put_back(x_, arranged_x_);
+    }
+    for (size_t i = 0; i < state_.size(); ++i) {
+      backend_.put_back(state_[i], arranged_state_[i]);
     }
   }
 
  private:
-  void begin(const Weight& like, at::Tensor gradient, std::span<const at::Tensor> state) {
+  void begin(const Weight& like, at::Tensor gradient) {
     const Rule& rule = *like.rule;
     const bool has_lengths = like.constraint.has_lengths;
     const at::ScalarType type = like.value.scalar_type();
@@ -164,7 +158,8 @@ class PieceUnderWay {
     if (decay != 0 || rule.maximize) {
       gradient = backend_.sum({{rule.maximize ? -1. : 1., gradient}, {decay, arranged_x_}});
     }
-    Move move = rule.move(backend_, {arranged_x_, gradient, state, like.age, type, has_lengths});
+    Move move =
+        rule.move(backend_, {arranged_x_, gradient, arranged_state_, like.age, type, has_lengths});
     if (!moves(like)) {
       return;
     }
@@ -173,13 +168,14 @@ class PieceUnderWay {
     const LengthChange change{shortest_length(type, x_.size(1)),
                               rule.decoupled ? 1 - (rule.lr * rule.weight_decay) : 1,
                               pace.of_lengths / pace.of_directions};
-    geodesic_ =
-        has_lengths ? begin_with_lengths(backend_, move, change) : Geodesic::begin(backend_, move);
+    motion_ = has_lengths ? begin_with_lengths(backend_, move, change, rule.retraction)
+                          : Motion::begin(backend_, move, rule.retraction);
   }
 
   Backend& backend_;
   at::Tensor x_, arranged_x_;
-  std::unique_ptr<Geodesic> geodesic_;
+  std::vector<at::Tensor> state_, arranged_state_;
+  std::unique_ptr<Motion> motion_;
 };
 
 /// Pieces on devices, which share one wait, and the buckets that are done once they are.

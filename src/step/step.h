@@ -23,7 +23,7 @@ struct Workspace {
   std::vector<StateBound> state_bounds;
 };
 
-/// One step of tagged weights along geodesics. It knows no optimizer class: it is a function of
+/// One step of tagged weights. It knows no optimizer class: it is a function of
 /// `weights`, in two halves, so that an optimizer can step its other parameters in between.
 class Step {
  public:

@@ -3,7 +3,7 @@
 #include "backend/exact_scope.h"
 #include "stiefel/drift.h"
 #include "stiefel/polar.h"
-#include "stiefel/retraction/geodesic.h"
+#include "stiefel/retraction/move.h"
 
 #include <ATen/OpMathType.h>
 
@@ -72,7 +72,7 @@ at::Tensor riemannian_gradient(const at::Tensor& x, const at::Tensor& g) {
 at::Tensor geodesic(const at::Tensor& x, const at::Tensor& v) {
   return on_tall_matrices(x, v, [&](detail::Backend& backend, const detail::Move& move) {
     detail::check_near_manifold(move.x, c10::str("x of shape ", x.sizes()));
-    detail::Geodesic::begin(backend, move)->finish();
+    detail::Motion::begin(backend, move, Retraction::Geodesic)->finish();
     return move.x;
   });
 }

@@ -5,9 +5,10 @@
 namespace liestack::detail {
 namespace {
 
-class GeodesicWithLengths : public Geodesic {
+class MotionWithLengths : public Motion {
  public:
-  GeodesicWithLengths(Backend& backend, const Move& move, const LengthChange& change)
+  MotionWithLengths(Backend& backend, const Move& move, const LengthChange& change,
+                    Retraction retraction)
       : backend_(backend), w_(move.x) {
     const at::Tensor& d = move.direction;
     const auto sums = backend.column_products({{w_, w_}, {w_, d}, {d, d}});
@@ -25,7 +26,8 @@ class GeodesicWithLengths : public Geodesic {
     const at::Tensor turn = backend.empty_like(d);
     backend.scale_columns(turn, d, lengths.div(metric));
     backend.scale_columns(w_, w_, lengths.reciprocal_());
-    of_directions_ = Geodesic::begin(backend, {w_, turn, move.scale, Velocity::Projection, metric});
+    of_directions_ =
+        Motion::begin(backend, {w_, turn, move.scale, Velocity::Projection, metric}, retraction);
   }
 
   void list_measurements(std::vector<Measurement*>& list) override {
@@ -40,7 +42,7 @@ class GeodesicWithLengths : public Geodesic {
  private:
   Backend& backend_;
   at::Tensor w_, new_lengths_;
-  std::unique_ptr<Geodesic> of_directions_;
+  std::unique_ptr<Motion> of_directions_;
 };
 
 } // namespace
@@ -80,9 +82,9 @@ at::Tensor add_projection_with_lengths(Backend& backend, const at::Tensor& out, 
   return s;
 }
 
-std::unique_ptr<Geodesic> begin_with_lengths(Backend& backend, const Move& move,
-                                             const LengthChange& change) {
-  return std::make_unique<GeodesicWithLengths>(backend, move, change);
+std::unique_ptr<Motion> begin_with_lengths(Backend& backend, const Move& move,
+                                           const LengthChange& change, Retraction retraction) {
+  return std::make_unique<MotionWithLengths>(backend, move, change, retraction);
 }
 
 } // namespace liestack::detail

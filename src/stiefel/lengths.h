@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stiefel/retraction/geodesic.h"
+#include "stiefel/retraction/move.h"
 
 /// Orthogonal columns with lengths of their own: W = X·diag(ℓ). The metric is the Euclidean one of
 /// W, so that a rate means what it means on a free weight. docs/mathematics.md has the formulas.
@@ -32,8 +32,8 @@ struct LengthChange {
   double pace = 1;
 };
 
-/// The first half of a move of W along the projection of D. X follows an exact geodesic.
-std::unique_ptr<Geodesic> begin_with_lengths(Backend& backend, const Move& move,
-                                             const LengthChange& change);
+/// The first half of a move of W along the projection of D. X moves by `retraction`.
+std::unique_ptr<Motion> begin_with_lengths(Backend& backend, const Move& move,
+                                           const LengthChange& change, Retraction retraction);
 
 } // namespace liestack::detail

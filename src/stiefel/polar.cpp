@@ -1,7 +1,7 @@
 #include "stiefel/polar.h"
 
 #include "stiefel/matrices.h"
-#include "stiefel/retraction/geodesic.h"
+#include "stiefel/retraction/move.h"
 #include "support/float_types.h"
 
 #include <ATen/TensorOperators.h>

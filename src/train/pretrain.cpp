@@ -130,8 +130,8 @@ struct Pretraining {
   [[nodiscard]] bool suits_low_rank_steps(const Plan& plan) const {
     const std::vector<torch::Tensor> parameters = layer.module().parameters();
     const torch::Tensor& weight = parameters.front();
-    return plan.momentum == 0 && parameters.size() == 1 && is_tagged_orthonormal(weight) &&
-           weight.element_size() >= 4 &&
+    return plan.retraction == Retraction::Geodesic && plan.momentum == 0 &&
+           parameters.size() == 1 && is_tagged_orthonormal(weight) && weight.element_size() >= 4 &&
            std::min(plan.batch_size, plan.rows) <= weight.size(0) / 4 &&
            weight.size(0) <= weight.size(1) &&
            layer->residual_gradient(codes.batch(selection.sample(1)));

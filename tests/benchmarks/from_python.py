@@ -2,6 +2,7 @@
 
 import importlib.util
 import statistics
+from functools import partial
 
 import liestack
 import peers
@@ -14,10 +15,10 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 
-def liestack_peer(start, lr, momentum):
+def liestack_peer(start, lr, momentum, retraction="polar"):
     weight = nn.Parameter(start.clone())
     liestack.make_orthonormal(weight)
-    return (lambda: weight), liestack.StiefelSGD([weight], lr, momentum=momentum)
+    return (lambda: weight), liestack.StiefelSGD([weight], lr, momentum, retraction=retraction)
 
 
 def microseconds_of_tiny_step(count):
@@ -34,11 +35,11 @@ def microseconds_of_tiny_step(count):
 # Adam that moves them.
 
 
-def by_liestack(starts, lr):
+def by_liestack(starts, lr, retraction="polar", kind=liestack.StiefelAdam):
     weights = [nn.Parameter(start) for start in starts]
     for weight in weights:
         liestack.make_orthonormal(weight)
-    return (lambda: weights), liestack.StiefelAdam(weights, lr)
+    return (lambda: weights), kind(weights, lr, retraction=retraction)
 
 
 def by_geoopt(starts, lr):
@@ -60,10 +61,13 @@ def by_pogo(starts, lr):
 
 
 # POGO's Adam scales a whole matrix to length 1, so its rates are others.
+RATES = [2e-3, 4e-3, 8e-3, 1.6e-2]
 TRAINERS = {
-    "liestack": (by_liestack, [1e-3, 3e-3, 1e-2]),
-    "geoopt": (by_geoopt, [1e-3, 3e-3, 1e-2]),
-    "pogo": (by_pogo, [0.3, 1, 3]),
+    "liestack, polar": (by_liestack, RATES),
+    "liestack, Muon": (partial(by_liestack, kind=liestack.StiefelMuon), RATES),
+    "liestack, geodesic": (partial(by_liestack, retraction="geodesic"), RATES),
+    "geoopt": (by_geoopt, RATES),
+    "pogo": (by_pogo, [0.25, 0.5, 1, 2]),
 }
 
 

@@ -1,4 +1,5 @@
-// Usage: benchmarks [--device DEVICE] [--blas] [--accuracy DIR [--validate]] [--large FILE]
+// Usage: benchmarks [--device DEVICE] [--blas | --own-products] [--accuracy DIR [--validate]]
+// [--large FILE]
 //                   [options of Google Benchmark]
 #include "backend/cpu/processor.h"
 #include "suites.h"
@@ -6,14 +7,20 @@
 #include <CLI/CLI.hpp>
 #include <benchmark/benchmark.h>
 
+using liestack::detail::OwnProducts;
+using liestack::detail::processor;
+
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   CLI::App app;
   std::string device = "cpu";
   app.add_option("--device", device, "For the steps of many weights; other devices run only those");
   app.add_flag_callback(
-      "--blas", [] { liestack::detail::processor().outruns_blas = false; },
+      "--blas", [] { processor().own_products = OwnProducts::Small; },
       "Take LibTorch's products, as on a processor where ours are no faster");
+  app.add_flag_callback(
+      "--own-products", [] { processor().own_products = OwnProducts::All; },
+      "Take our own products, as on a processor where they are faster");
   std::string images;
   bool validates = false;
   app.add_option("--accuracy", images, "Instead, train free and tagged models on these IDX files");

@@ -1,6 +1,7 @@
 #include "methods.h"
 
 #include <liestack/optim/adam.h>
+#include <liestack/optim/muon.h>
 #include <liestack/optim/sgd.h>
 #include <liestack/stiefel/geometry.h>
 #include <liestack/stiefel/tag.h>
@@ -58,14 +59,20 @@ Stepper with_optimizer(const at::Tensor& weight,
 } // namespace
 
 Stepper make_stepper(const std::string& method, const at::Tensor& weight, double lr,
-                     double momentum) {
+                     double momentum, liestack::Retraction retraction) {
   const std::vector<at::Tensor> parameters{weight};
   if (method == "sgd") {
     const auto options = torch::optim::SGDOptions(lr).momentum(momentum).dampening(momentum);
-    return with_optimizer(weight, std::make_shared<liestack::StiefelSGD>(parameters, options));
+    return with_optimizer(weight,
+                          std::make_shared<liestack::StiefelSGD>(parameters, options, retraction));
   }
   if (method == "adam") {
-    return with_optimizer(weight, std::make_shared<liestack::StiefelAdam>(parameters, lr));
+    return with_optimizer(weight,
+                          std::make_shared<liestack::StiefelAdam>(parameters, lr, retraction));
+  }
+  if (method == "muon") {
+    return with_optimizer(weight,
+                          std::make_shared<liestack::StiefelMuon>(parameters, lr, retraction));
   }
   const auto step = std::map<std::string, decltype(&qr_step)>{
       {"qr", qr_step},

@@ -35,6 +35,11 @@ def ratio(work, reference, repeats, reset=lambda: None):
     return statistics.median(ratios[1:])
 
 
+def cost_in_products(work, m, n, repeats, reset=lambda: None):
+    tall, square, product = torch.randn(m, n), torch.randn(n, n), torch.empty(m, n)
+    return ratio(work, lambda: torch.mm(tall, square, out=product), repeats, reset)
+
+
 def random_weight(m, n):
     return polar_factor(torch.randn(n, m).double()).float()
 
@@ -79,7 +84,6 @@ def step_cost(make, m, n):
     start = random_weight(m, n)
     weight, optimizer = make(start, 0.03 / (m**0.5 + n**0.5), 0)
     gradient = torch.randn_like(weight())
-    tall, square, product = start.T.contiguous(), torch.randn(n, n), torch.empty(m, n)
 
     def reset():
         optimizer.zero_grad()
@@ -92,7 +96,7 @@ def step_cost(make, m, n):
         optimizer.step()
 
     repeats = max(3, min(100, int(1e9 / (m * n * n))))
-    return {"ratio": ratio(step, lambda: torch.mm(tall, square, out=product), repeats, reset)}
+    return {"ratio": cost_in_products(step, m, n, repeats, reset)}
 
 
 def pogo_on_many(model, device):

@@ -45,8 +45,9 @@ class OnDevice : public ScriptFile {
 };
 
 template <typename Optimizer, typename Options>
-std::vector<at::Tensor> stepped(std::vector<at::Tensor> parameters, const Options& options) {
-  auto optimizer = std::make_unique<Optimizer>(parameters, options);
+std::vector<at::Tensor> stepped(std::vector<at::Tensor> parameters, const Options& options,
+                                Retraction retraction = Retraction::Geodesic) {
+  auto optimizer = std::make_unique<Optimizer>(parameters, options, retraction);
   for (int step = 0; step < 4; ++step) {
     for (const at::Tensor& parameter : parameters) {
       parameter.mutable_grad() = at::randn(parameter.sizes()).to(parameter.options());
@@ -79,19 +80,21 @@ TEST_F(OnDevice, EveryOptimizerStepsEveryKindOfWeightAsOnTheCpu) {
                        with_lengths({5, 11}),
                        with_lengths({7, 7})};
   };
+  const auto expect_steps_as_on_cpu = [&]<typename Optimizer>(std::type_identity<Optimizer>,
+                                                              const auto& options) {
+    for (const Retraction retraction : {Retraction::Geodesic, Retraction::Polar}) {
+      expect_as_on_cpu(
+          [&](at::Device where) { return stepped<Optimizer>(weights(where), options, retraction); },
+          1e-3);
+    }
+  };
+  using namespace torch::optim;
   for (const double lr : {1e-3, 0.05, 0.5}) {
-    expect_as_on_cpu(
-        [&](at::Device where) {
-          return stepped<StiefelSGD>(weights(where),
-                                     torch::optim::SGDOptions(lr / 4).momentum(0.9).nesterov(true));
-        },
-        1e-3);
-    expect_as_on_cpu(
-        [&](at::Device where) {
-          return stepped<StiefelAdam>(weights(where),
-                                      torch::optim::AdamOptions(lr).eps(0.1).amsgrad(true));
-        },
-        1e-3);
+    expect_steps_as_on_cpu(std::type_identity<StiefelSGD>(),
+                           SGDOptions(lr / 4).momentum(0.9).nesterov(true));
+    expect_steps_as_on_cpu(std::type_identity<StiefelAdam>(),
+                           AdamOptions(lr).eps(0.1).amsgrad(true));
+    expect_steps_as_on_cpu(std::type_identity<StiefelMuon>(), AdamWOptions(lr / 4).eps(0.1));
   }
 }
 
@@ -135,13 +138,14 @@ TEST_F(OnDevice, AnAdamStepOfEqualWeightsTakesFewOperationsAndTwoWaits) {
     GTEST_SKIP() << "only the stand-in counts";
   }
   const at::Tensor start = random_point(96, 256, at::kFloat);
-  for (const int count : {1, 24, 240}) {
+  for (const auto& [count, retraction] :
+       {std::pair(1, Retraction::Geodesic), {24, Retraction::Polar}, {240, Retraction::Geodesic}}) {
     std::vector<at::Tensor> weights;
     for (int i = 0; i < count; ++i) {
       weights.push_back(tagged_on(device, start));
       weights.back().mutable_grad() = at::randn_like(start).to(device);
     }
-    StiefelAdam optimizer(weights, 1e-3);
+    StiefelAdam optimizer(weights, 1e-3, retraction);
     for (int step = 0; step < 2; ++step) {
       take_device_counts();
       optimizer.step();

@@ -7,10 +7,10 @@ namespace {
 // Tied, half-precision, batched and untagged parameters under one optimizer.
 template <typename Optimizer> struct Session {
   template <typename Options>
-  explicit Session(const Options& options)
+  explicit Session(const Options& options, Retraction retraction = Retraction::Geodesic)
       : optimizer(std::vector{parameters[0], parameters[0], parameters[1], parameters[2],
                               parameters[3], parameters[4], parameters[5]},
-                  options) {
+                  options, retraction) {
     make_orthogonal(parameters[5]);
   }
 
@@ -33,13 +33,14 @@ template <typename Optimizer> struct Session {
 };
 
 template <typename Optimizer, typename Options>
-void expect_exact_resume_in_a_new_process(const Options& options) {
+void expect_exact_resume_in_a_new_process(const Options& options,
+                                          Retraction retraction = Retraction::Geodesic) {
   // The child runs this test again from its start, and finds the folder in its environment.
   const TemporaryFolder own_folder;
   setenv("LIESTACK_TEST_FOLDER", own_folder.path().c_str(), /*overwrite=*/0);
   const std::filesystem::path folder = std::getenv("LIESTACK_TEST_FOLDER");
   seed_torch(0);
-  Session<Optimizer> unbroken(options);
+  Session<Optimizer> unbroken(options, retraction);
   const auto first_half = [&] {
     unbroken.run(0, 10);
     torch::save(unbroken.parameters, folder / "parameters.pt");
@@ -66,6 +67,16 @@ void expect_exact_resume_in_a_new_process(const Options& options) {
 
 TEST(SavedOptimizer, SGDResumesBitForBit) {
   expect_exact_resume_in_a_new_process<StiefelSGD>(torch::optim::SGDOptions(0.01).momentum(0.9));
+}
+
+TEST(SavedOptimizer, PolarSGDResumesBitForBit) {
+  expect_exact_resume_in_a_new_process<StiefelSGD>(torch::optim::SGDOptions(0.01).momentum(0.9),
+                                                   Retraction::Polar);
+}
+
+TEST(SavedOptimizer, MuonResumesBitForBit) {
+  expect_exact_resume_in_a_new_process<StiefelMuon>(torch::optim::AdamWOptions(0.01),
+                                                    Retraction::Polar);
 }
 
 TEST(SavedOptimizer, AdamResumesBitForBit) {

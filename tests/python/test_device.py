@@ -12,6 +12,7 @@ DEVICE = torch.device(os.environ.get("LIESTACK_TEST_DEVICE", "cpu"))
 OPTIMIZERS = {
     "SGD": {"lr": 0.05, "momentum": 0.9},
     "AdamW": {"lr": 3e-3, "eps": 1e-3},
+    "Muon": {"lr": 3e-3, "eps": 1e-3, "retraction": "polar"},
     "RMSprop": {"lr": 1e-3, "eps": 1e-3},
     "Adagrad": {"lr": 0.01, "eps": 1e-3},
 }

@@ -21,6 +21,8 @@ OPTIMIZERS = [
     (liestack.StiefelAdamW, {"lr": 0.01, "weight_decay": 0.1}),
     (liestack.StiefelRMSprop, {"lr": 0.003, "centered": True, "momentum": 0.5}),
     (liestack.StiefelAdagrad, {"lr": 0.03}),
+    (liestack.StiefelSGD, {"lr": 0.1, "momentum": 0.9, "retraction": "polar"}),
+    (liestack.StiefelMuon, {"lr": 0.01, "retraction": "polar"}),
 ]
 ROWS = torch.linspace(-90, 90, 96, dtype=torch.float64).sin().view(12, 8)
 

@@ -16,9 +16,10 @@ OPTIONS = {
     "AdamW": dict(lr=0.01),
     "RMSprop": dict(lr=0.01, momentum=0.5, centered=True),
     "Adagrad": dict(lr=0.01, lr_decay=0.1, initial_accumulator_value=0.2),
+    "Muon": dict(lr=0.01, retraction="polar"),
     "LBFGS": dict(max_iter=3),
 }
-FIRST_ORDER = list(OPTIONS)[:-1]
+AS_IN_TORCH = list(OPTIONS)[:-2]
 
 
 def ours(name, parameters, **options):
@@ -81,7 +82,7 @@ def test_tagged_weights_match_cpp_bit_for_bit(name, from_cpp):
     torch.testing.assert_close(weights, from_cpp[name], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", FIRST_ORDER)
+@pytest.mark.parametrize("name", AS_IN_TORCH)
 @pytest.mark.parametrize("way", ["foreach", "fused"])
 def test_untagged_parameters_get_torchs_own_update(name, way):
     options = {} if (name, way) == ("RMSprop", "fused") else {way: True}
@@ -129,6 +130,48 @@ def test_the_state_resumes_bit_for_bit_through_the_safe_loader_and_through_deepc
     for twin in [(resumed, optimizer), copied]:
         train(*twin)
         assert_same(twin[0], model)
+
+
+def test_each_group_takes_its_own_retraction():
+    start, gradient = liestack.nearest_orthonormal(torch.randn(9, 4)), torch.randn(9, 4)
+    weights = [start.clone() for _ in range(3)]
+    for weight in weights:
+        liestack.make_orthonormal(weight)
+        weight.grad = gradient
+    groups = [{"params": weights[0]}, {"params": weights[1], "retraction": "geodesic"}]
+    optimizer = liestack.StiefelSGD(groups, 0.01, retraction="polar")
+    with pytest.raises(liestack.Error, match='"geodesic" or "polar", got "qr"'):
+        optimizer.add_param_group({"params": weights[2], "retraction": "qr"})
+    optimizer.add_param_group({"params": weights[2]})
+    optimizer.step()
+    u, _, vh = torch.linalg.svd(start - 0.01 * gradient, full_matrices=False)
+    half = -0.01 * gradient @ start.T
+    torch.testing.assert_close(weights, [u @ vh, (half - half.T).matrix_exp() @ start, u @ vh])
+
+
+def test_a_state_brings_its_retraction_unless_it_is_torchs_own():
+    parameters = list(tagged_model().parameters())
+    for saved, own, loaded in [
+        (ours("Adam", parameters, retraction="polar"), "geodesic", "polar"),
+        (ours("Adam", parameters), "polar", "geodesic"),
+        (torch.optim.Adam(parameters), "polar", "polar"),
+    ]:
+        optimizer = ours("Adam", parameters, retraction=own)
+        optimizer.load_state_dict(copy.deepcopy(saved.state_dict()))
+        assert optimizer.param_groups[0]["retraction"] == loaded
+
+
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this PyTorch has no Muon")
+def test_muon_steps_as_torchs_muon_on_the_projected_gradient():
+    weight = torch.randn(40, 12)
+    liestack.make_orthonormal(weight)
+    free = weight.clone()
+    weight.grad = torch.randn_like(weight)
+    free.grad = liestack.project_tangent(weight, weight.grad)
+    ours("Muon", [weight]).step()
+    torch.optim.Muon([free], 0.01, weight_decay=0, adjust_lr_fn="match_rms_adamw").step()
+    # A step moves an entry by 2e-3, and torch rounds it to bfloat16.
+    torch.testing.assert_close(weight, liestack.nearest_orthonormal(free), rtol=0, atol=3e-4)
 
 
 def test_schedulers_and_groups_set_each_weights_rate():

@@ -17,6 +17,8 @@ RULES = [
     ("AdamW", dict(lr=torch.tensor(0.01))),
     ("RMSprop", dict(lr=0.01, momentum=0.5, centered=True)),
     ("Adagrad", dict(lr=0.05, initial_accumulator_value=0.1)),
+    ("SGD", dict(lr=0.01, momentum=0.9, retraction="polar")),
+    ("Muon", dict(lr=0.01)),
     ("LBFGS", dict(max_iter=2, history_size=3)),
 ]
 TYPES = [torch.float32, torch.float64, torch.bfloat16, torch.float16, torch.complex64]

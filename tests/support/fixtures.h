@@ -45,6 +45,12 @@ inline at::Tensor dense_projection(const at::Tensor& x, const at::Tensor& v) {
   return v - x.matmul(x.mH().matmul(v) + v.mH().matmul(x)) / 2;
 }
 
+/// The polar factor of tall matrices, by their singular value decomposition.
+inline at::Tensor dense_polar(const at::Tensor& y) {
+  const auto [u, singular_values, vh] = at::linalg_svd(y, /*full_matrices=*/false);
+  return u.matmul(vh);
+}
+
 /// The canonical geodesic with tangent velocity `v`, by its m×m generator (Edelman et al.).
 inline at::Tensor dense_geodesic(const at::Tensor& x, const at::Tensor& v) {
   const at::Tensor half = (v - x.matmul(x.mH().matmul(v)) / 2).matmul(x.mH());

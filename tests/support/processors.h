@@ -7,25 +7,28 @@
 namespace test {
 
 using liestack::detail::InstructionSet;
+using liestack::detail::OwnProducts;
 using liestack::detail::Processor;
 
 /// A test that runs once for each way in which the CPU can work, if this CPU can.
 class OnEachProcessor : public testing::TestWithParam<Processor> {
  public:
   static auto all() {
-    return testing::Values(
-        Processor{InstructionSet::Baseline, false, false},
-        Processor{InstructionSet::Baseline, false}, Processor{InstructionSet::Baseline, true},
-        Processor{InstructionSet::Avx2, false}, Processor{InstructionSet::Avx2, true},
-        Processor{InstructionSet::Avx512, false}, Processor{InstructionSet::Avx512, true});
+    std::vector<Processor> processors{{InstructionSet::Baseline, OwnProducts::Small, false}};
+    for (const auto set :
+         {InstructionSet::Baseline, InstructionSet::Avx2, InstructionSet::Avx512}) {
+      processors.insert(processors.end(), {{set, OwnProducts::Small}, {set, OwnProducts::All}});
+    }
+    return testing::ValuesIn(processors);
   }
 
   static std::string name(const testing::TestParamInfo<Processor>& each) {
     const Processor& processor = each.param;
     const std::string set =
         std::vector{"Baseline", "Avx2", "Avx512"}.at(static_cast<size_t>(processor.instructions));
-    return !processor.has_own_backends ? "Tensors"
-                                       : set + (processor.outruns_blas ? "OwnProducts" : "Blas");
+    return !processor.has_own_backends
+               ? "Tensors"
+               : set + (processor.own_products == OwnProducts::All ? "OwnProducts" : "Blas");
   }
 
  protected:

@@ -8,15 +8,15 @@ namespace {
 
 using Steps = c10::Dict<std::string, std::vector<at::Tensor>>;
 
-template <typename Optimizer, typename Options>
-void record(Steps& steps, const std::string& name, const Options& options) {
+template <typename Optimizer, typename... Arguments>
+void record(Steps& steps, const std::string& name, const Arguments&... arguments) {
   std::vector<at::Tensor> weights;
   for (const at::Tensor& start : steps.at("starts")) {
     weights.push_back(start.clone());
     weights.size() % 2 == 0 ? liestack::make_orthogonal(weights.back())
                             : liestack::make_orthonormal(weights.back());
   }
-  Optimizer optimizer(weights, options);
+  Optimizer optimizer(weights, arguments...);
   const auto closure = [&] {
     at::Tensor loss = at::zeros({}, at::kDouble);
     for (size_t i = 0; i < weights.size(); ++i) {
@@ -51,6 +51,7 @@ void test::write_steps(const std::filesystem::path& path) {
   record<StiefelRMSprop>(steps, "RMSprop", RMSpropOptions(0.01).momentum(0.5).centered(true));
   record<StiefelAdagrad>(steps, "Adagrad",
                          AdagradOptions(0.01).lr_decay(0.1).initial_accumulator_value(0.2));
+  record<StiefelMuon>(steps, "Muon", AdamWOptions(0.01), Retraction::Polar);
   record<StiefelLBFGS>(steps, "LBFGS", LBFGSOptions().max_iter(3));
   const std::vector<char> bytes = torch::jit::pickle_save(steps);
   write_atomically(path, {bytes.data(), bytes.size()});

@@ -197,11 +197,16 @@ class Parser {
         ->add_option_function<std::vector<std::string>>("--layers", widths,
                                                         "Hidden widths, such as 256,128")
         ->type_name("NUMBERS");
-    add_setting(
-        "--activation", &Settings::activation, "Of lie, none and plain",
-        [](const std::string&, const std::string& text) { return text; }, has_activation, remark)
+    const auto word = [](const std::string&, const std::string& text) { return text; };
+    add_setting("--activation", &Settings::activation, "Of lie, none and plain", word,
+                has_activation, remark)
         ->type_name("TEXT")
         ->check(CLI::IsMember({"sigmoid", "tanh", "relu", "maxmin"}));
+    add_setting("--retraction", &Settings::retraction,
+                "How steps keep weights orthonormal: geodesic (default), or the faster polar", word,
+                [](const Settings& s) { return s.is_orthonormal(); })
+        ->type_name("TEXT")
+        ->check(CLI::IsMember({"geodesic", "polar"}));
     add_switch("--paper", &Settings::paper,
                "The Lie paper's form: sigmoid, no centring or gain, plain geodesic descent",
                [](const Settings& s) { return s.is_orthonormal(); });

@@ -65,8 +65,13 @@ liestack::Stack make_certifiable(const Layers& layers, int64_t classes) {
   return liestack::Stack(liestack::StackOptions(dense, liestack::StackKind::Classifier));
 }
 
-liestack::FineTuneOptions with_loss(liestack::TrainOptions options, const Settings& settings) {
-  return liestack::FineTuneOptions(options.seed(settings.seed))
+liestack::TrainOptions for_every_stage(liestack::TrainOptions options, const Settings& settings) {
+  return options.seed(settings.seed).retraction(liestack::retraction_named(settings.retraction));
+}
+
+liestack::FineTuneOptions with_loss(const liestack::TrainOptions& options,
+                                    const Settings& settings) {
+  return liestack::FineTuneOptions(for_every_stage(options, settings))
       .radius(settings.radius)
       .radius_softness(settings.radius_softness);
 }
@@ -113,10 +118,9 @@ void pretrain_layers(const Layers& layers, const at::Tensor& images, const Setti
   if (layers.empty()) {
     return;
   }
-  liestack::TrainOptions options = stages.options("pretraining")
+  liestack::TrainOptions options = for_every_stage(stages.options("pretraining"), settings)
                                        .epochs(settings.pretrain_epochs)
-                                       .lr(settings.pretrain_lr)
-                                       .seed(settings.seed);
+                                       .lr(settings.pretrain_lr);
   if (settings.paper) {
     options.momentum(0);
   } else if (settings.is_orthonormal()) {

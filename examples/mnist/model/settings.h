@@ -17,6 +17,7 @@ struct Settings {
   std::string activation = "sigmoid";
   bool paper = false;
   int64_t k = 1;
+  std::string retraction = "geodesic";
 
   std::optional<int64_t> pretrain_epochs;
   std::optional<double> pretrain_lr;
@@ -62,6 +63,7 @@ template <typename Visit> void for_each_setting(const Visit& visit) {
   visit("activation", &Settings::activation);
   visit("paper", &Settings::paper);
   visit("k", &Settings::k);
+  visit("retraction", &Settings::retraction);
   visit("pretrain_epochs", &Settings::pretrain_epochs);
   visit("pretrain_lr", &Settings::pretrain_lr);
   visit("epochs", &Settings::epochs);

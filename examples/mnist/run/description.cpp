@@ -39,7 +39,8 @@ RunDescription describe(const std::string& command, const Settings& s, const Dat
     } else {
       const bool is_idle = name.starts_with("radius")
                                ? s.radius == 0
-                               : name == "shifted_share" && s.shifted_share == 0;
+                               : (name == "shifted_share" && s.shifted_share == 0) ||
+                                     (name == "retraction" && s.retraction == "geodesic");
       description.add(name, is_idle ? RunDescription::Value() : s.*member);
     }
   });

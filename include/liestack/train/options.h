@@ -90,6 +90,9 @@ struct TrainOptions {
   /// For matrices that are not orthonormal. Under L-BFGS, the loss gains ½·weight_decay·‖W‖².
   TORCH_ARG(std::optional<double>, weight_decay);
 
+  /// How steps of SGD and Adam return to the manifold. L-BFGS always searches along geodesics.
+  TORCH_ARG(Retraction, retraction) = Retraction::Geodesic;
+
   /// The rate falls linearly to this share of `lr`; 1 keeps it constant.
   TORCH_ARG(double, final_lr_share) = 0;
 

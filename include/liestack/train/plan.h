@@ -1,6 +1,7 @@
 #pragma once
 
 #include <liestack/nn/pretrainable.h>
+#include <liestack/stiefel/retraction.h>
 
 #include <iosfwd>
 #include <string>
@@ -23,6 +24,7 @@ struct Plan {
   OptimizerKind optimizer = OptimizerKind::SGD;
   int64_t epochs = 0, steps = 0, batch_size = 1;
   double lr = 0, final_lr_share = 0, momentum = 0, weight_decay = 0;
+  Retraction retraction = Retraction::Geodesic;
 
   /// As in `FineTuneOptions`.
   double dropout = 0, input_dropout = 0, input_noise = 0;
@@ -66,6 +68,7 @@ template <typename AnyPlan, typename Visit> void for_each_field(AnyPlan& plan, c
   visit("final_lr_share", plan.final_lr_share);
   visit("momentum", plan.momentum);
   visit("weight_decay", plan.weight_decay);
+  visit("retraction", plan.retraction);
   visit("dropout", plan.dropout);
   visit("input_dropout", plan.input_dropout);
   visit("input_noise", plan.input_noise);

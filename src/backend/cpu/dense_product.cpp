@@ -34,7 +34,8 @@ bool add_by_gemm(const at::Tensor& out, double keep, const Product& product,
   const auto has_unit_step = [](const at::Tensor& each) {
     return each.stride(-1) == 1 || each.stride(-2) == 1;
   };
-  if (out.scalar_type() != at::kFloat || !gemm_is_faster(rows, columns, product.left.size(-1)) ||
+  if (out.scalar_type() != at::kFloat ||
+      !gemm_is_faster(rows, columns, product.left.size(-1), only_lower_triangle) ||
       !has_unit_step(out) || !has_unit_step(left) || !has_unit_step(right)) {
     return false;
   }
@@ -66,6 +67,34 @@ bool add_by_gemm(const at::Tensor& out, double keep, const Product& product,
   return true;
 }
 
+// The square below the diagonal is one product, and the two triangles beside it are halved in turn.
+void add_lower_triangle(const at::Tensor& out, double keep, const Product& product) {
+  // Smaller blocks skip more of the upper triangle, but run further below the BLAS's peak.
+  constexpr int64_t kLongestWhole = 48;
+  const auto& [weight, left, right] = product;
+  const int64_t side = out.size(0);
+  if (side <= kLongestWhole) {
+    out.addmm_(left, right, keep, weight);
+    return;
+  }
+  const int64_t middle = (side + 16) / 32 * 16; // Whole vectors.
+  const auto block = [](const at::Tensor& matrix, int64_t top, int64_t rows, int64_t first,
+                        int64_t columns) {
+    return at::native::as_strided_tensorimpl(matrix, {rows, columns}, matrix.strides(),
+                                             matrix.storage_offset() + (top * matrix.stride(0)) +
+                                                 (first * matrix.stride(1)));
+  };
+  const int64_t rest = side - middle;
+  const int64_t depth = left.size(1);
+  const at::Tensor first_columns = block(right, 0, depth, 0, middle);
+  const at::Tensor last_rows = block(left, middle, rest, 0, depth);
+  add_lower_triangle(block(out, 0, middle, 0, middle), keep,
+                     {weight, block(left, 0, middle, 0, depth), first_columns});
+  block(out, middle, rest, 0, middle).addmm_(last_rows, first_columns, keep, weight);
+  add_lower_triangle(block(out, middle, rest, middle, rest), keep,
+                     {weight, last_rows, block(right, 0, depth, middle, rest)});
+}
+
 } // namespace
 
 bool add_dense_product(const at::Tensor& out, double keep, const Product& product,
@@ -88,22 +117,12 @@ bool add_dense_product(const at::Tensor& out, double keep, const Product& produc
                         : out.mT().baddbmm_(right.mT(), left.mT(), keep, weight);
     return false;
   }
-  // Narrower strips skip more of the upper triangle, but run further below the BLAS's peak.
-  constexpr int64_t kStripWidth = 32;
-  constexpr int64_t kMostStrips = 8;
-  const int64_t strips = only_lower_triangle ? std::min(side / kStripWidth, kMostStrips) : 1;
-  if (strips <= 1) {
+  if (only_lower_triangle) {
+    add_lower_triangle(out, keep, product);
+  } else {
     out.addmm_(left, right, keep, weight);
-    return false;
   }
-  for (int64_t strip = 0; strip < strips; ++strip) {
-    const int64_t begin = side * strip / strips;
-    const int64_t end = side * (strip + 1) / strips;
-    out.slice(0, begin, end)
-        .slice(1, 0, end)
-        .addmm_(left.slice(0, begin, end), right.slice(1, 0, end), keep, weight);
-  }
-  return true;
+  return only_lower_triangle;
 }
 
 } // namespace liestack::detail

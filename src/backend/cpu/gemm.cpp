@@ -188,14 +188,17 @@ template <typename Set> struct Kernels {
 
 } // namespace
 
-bool gemm_is_faster(int64_t rows, int64_t columns, int64_t depth) {
+bool gemm_is_faster(int64_t rows, int64_t columns, int64_t depth, bool only_lower_triangle) {
   // The BLAS spends more on each call than on such a product.
   const int64_t longest = std::max({rows, columns, depth});
   const bool is_tiny = longest <= 16;
   const bool is_small = longest <= 128 && std::min({rows, columns, depth}) <= 32;
   // Few rows do not repay packing a deep panel, and with few columns the vectors are idle.
   const bool is_wide = (rows >= 8 || depth <= 8) && columns >= 8;
-  return depth > 0 && (is_tiny || (is_wide && (processor().outruns_blas || is_small)));
+  const OwnProducts kind = is_small              ? OwnProducts::Small
+                           : only_lower_triangle ? OwnProducts::Halves
+                                                 : OwnProducts::All;
+  return depth > 0 && (is_tiny || (is_wide && kind <= processor().own_products));
 }
 
 void run(const Gemm& gemm) {

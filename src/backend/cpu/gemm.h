@@ -27,7 +27,7 @@ struct Gemm {
 };
 
 /// Whether `run` is faster than LibTorch's BLAS for a product of these sizes on this CPU.
-bool gemm_is_faster(int64_t rows, int64_t columns, int64_t depth);
+bool gemm_is_faster(int64_t rows, int64_t columns, int64_t depth, bool only_lower_triangle);
 
 void run(const Gemm& gemm);
 

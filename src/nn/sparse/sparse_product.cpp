@@ -1,6 +1,7 @@
 #include "nn/sparse/sparse_product.h"
 
 #include "nn/checks.h"
+#include "nn/dense_math.h"
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
@@ -11,9 +12,6 @@
 
 namespace liestack::detail {
 namespace {
-
-// In the layer's own units.
-constexpr double kFarthestZero = 4;
 
 /// The offset, unit and centre of each input of a layer, whether or not it holds them.
 struct Frame {
@@ -66,8 +64,7 @@ class ByEntries {
           dense.sub_(of_far(frame_.offset)).div_(of_far(frame_.unit)).sub_(of_far(frame_.centre)),
           of_far(columns_));
     }
-    return layer_.gain.defined() ? layer_.bias.addcmul(product, layer_.gain)
-                                 : product + layer_.bias;
+    return with_gain_and_bias(layer_, product);
   }
 
  private:

@@ -7,6 +7,10 @@
 
 namespace liestack::detail {
 
+/// If an input's 0 lies further from its centre, in the layer's own units, a sum over entries would
+/// lose digits.
+constexpr double kFarthestZero = 4;
+
 /// A tensor for the rows [begin, end).
 using OfRange = std::function<at::Tensor(int64_t begin, int64_t end)>;
 

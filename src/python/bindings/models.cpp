@@ -109,6 +109,7 @@ TrainOptions train_options(const Keywords& keywords) {
   keywords.read("lr", options.lr());
   keywords.read("momentum", options.momentum());
   keywords.read("weight_decay", options.weight_decay());
+  keywords.read<std::string>("retraction", options.retraction(), retraction_named);
   keywords.read("final_lr_share", options.final_lr_share());
   keywords.read("seed", options.seed());
   keywords.read("row_weights", options.row_weights());

@@ -3,11 +3,14 @@
 #include "step/adagrad_rule.h"
 #include "step/adam_rule.h"
 #include "step/lbfgs/lbfgs.h"
+#include "step/muon_rule.h"
 #include "step/rmsprop_rule.h"
 #include "step/roster.h"
 #include "step/sgd_rule.h"
 
 #include <ATen/ops/scalar_tensor.h>
+
+#include <map>
 
 namespace liestack::python {
 namespace {
@@ -18,44 +21,25 @@ template <typename T> void read(const py::dict& group, const char* name, T& opti
   option = group[name].cast<T>();
 }
 
-std::unique_ptr<detail::Rule> own_part_of_rule(const std::string& kind, const py::dict& group) {
-  if (kind == "sgd") {
-    auto rule = std::make_unique<detail::SGDRule>();
-    read(group, "momentum", rule->momentum);
-    read(group, "dampening", rule->dampening);
-    read(group, "nesterov", rule->nesterov);
-    return rule;
-  }
-  if (kind == "rmsprop") {
-    auto rule = std::make_unique<detail::RMSpropRule>();
-    read(group, "alpha", rule->alpha);
-    read(group, "eps", rule->eps);
-    read(group, "momentum", rule->momentum);
-    read(group, "centered", rule->centered);
-    return rule;
-  }
-  if (kind == "adagrad") {
-    auto rule = std::make_unique<detail::AdagradRule>();
-    read(group, "lr_decay", rule->lr_decay);
-    read(group, "initial_accumulator_value", rule->initial_sum);
-    read(group, "eps", rule->eps);
-    return rule;
-  }
-  auto rule = std::make_unique<detail::AdamRule>();
-  std::tie(rule->beta1, rule->beta2) = group["betas"].cast<std::pair<double, double>>();
-  read(group, "eps", rule->eps);
-  read(group, "amsgrad", rule->amsgrad);
-  rule->decoupled = kind == "adamw" || (group.contains("decoupled_weight_decay") &&
-                                        group["decoupled_weight_decay"].cast<bool>());
+template <typename AnyRule> std::unique_ptr<detail::Rule> rule_of(const py::dict& group) {
+  auto rule = std::make_unique<AnyRule>();
+  rule->for_each_option(
+      [&](const char* name, auto& option, const auto&) { read(group, name, option); });
+  read(group, "maximize", rule->maximize);
+  rule->decoupled |=
+      group.contains("decoupled_weight_decay") && group["decoupled_weight_decay"].cast<bool>();
+  rule->retraction = retraction_named(group["retraction"].cast<std::string>());
   return rule;
 }
 
+const std::map<std::string, std::unique_ptr<detail::Rule> (*)(const py::dict&)> kRules{
+    {"sgd", rule_of<detail::SGDRule>},         {"adam", rule_of<detail::AdamRule>},
+    {"adamw", rule_of<detail::AdamWRule>},     {"rmsprop", rule_of<detail::RMSpropRule>},
+    {"adagrad", rule_of<detail::AdagradRule>}, {"muon", rule_of<detail::MuonRule>}};
+
 /// The rule of one group, and the keys of its state.
 struct GroupRule {
-  GroupRule(const std::string& kind, const py::dict& group) : rule(own_part_of_rule(kind, group)) {
-    read(group, "lr", rule->lr);
-    read(group, "weight_decay", rule->weight_decay);
-    read(group, "maximize", rule->maximize);
+  GroupRule(const std::string& kind, const py::dict& group) : rule(kRules.at(kind)(group)) {
     for (const std::string_view name : rule->state_names()) {
       keys.emplace_back(name.data(), name.size());
     }
@@ -213,6 +197,8 @@ at::Tensor step_lbfgs(detail::Lbfgs& lbfgs, const py::dict& group,
 } // namespace
 
 void bind_optimizers(py::module_& module) {
+  module.def("check_retraction", [](const std::string& name) { retraction_named(name); });
+
   py::class_<Stepper>(module, "Stepper", py::module_local())
       .def(py::init<std::string>())
       .def("step", &Stepper::step)

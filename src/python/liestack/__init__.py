@@ -22,6 +22,7 @@ from liestack._optim import (
     StiefelAdam,
     StiefelAdamW,
     StiefelLBFGS,
+    StiefelMuon,
     StiefelRMSprop,
     StiefelSGD,
 )
@@ -42,6 +43,7 @@ __all__ = [
     "StiefelAdam",
     "StiefelAdamW",
     "StiefelLBFGS",
+    "StiefelMuon",
     "StiefelRMSprop",
     "StiefelSGD",
     "copy_orthonormal_tags",

@@ -67,6 +67,8 @@ def geodesic(x: Tensor, v: Tensor) -> Tensor:
 def nearest_orthonormal(matrix: Tensor) -> Tensor:
     """The polar factor of `matrix`."""
 
+def check_retraction(name: str, /) -> None: ...
+
 class Stepper:
     def __init__(self, kind: str, /) -> None: ...
     def step(

@@ -54,7 +54,7 @@ class _Stiefel(torch.optim.Optimizer):
         for parameter in group["params"]:
             refuse_flattened(parameter)
         if group.get("capturable") or group.get("differentiable"):
-            raise Error("a geodesic step can be neither capturable nor differentiable")
+            raise Error("a step on the manifold can be neither capturable nor differentiable")
 
     # Our parts of these two are hooks, placed so that the user's own see and set the final state.
     def state_dict(self) -> StateDict:
@@ -97,6 +97,25 @@ class _Stiefel(torch.optim.Optimizer):
 
 class _FirstOrder(_Stiefel):
     _kind: ClassVar[str]
+
+    def __init__(self, *args: Any, retraction: str = "geodesic", **kwargs: Any) -> None:
+        """Takes torch's arguments. `retraction` is "geodesic" or "polar", also for one group."""
+        _core.check_retraction(retraction)
+        super().__init__(*args, **kwargs)
+        self._default_to(retraction)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._default_to("geodesic")
+
+    def _default_to(self, retraction: str) -> None:
+        retraction = self.defaults.setdefault("retraction", retraction)
+        for group in self.param_groups:
+            group.setdefault("retraction", retraction)
+
+    def _admit(self, group: dict[str, Any]) -> None:
+        super()._admit(group)
+        _core.check_retraction(group.get("retraction", "geodesic"))
 
     @cached_property
     def _stepper(self) -> _core.Stepper:
@@ -169,10 +188,18 @@ class _FirstOrder(_Stiefel):
                 for key in group["params"] if group["momentum"] == 0 else []:
                     states.setdefault(key, {})
         state_dict["state"] = states
+        for group in state_dict["param_groups"]:
+            if group["retraction"] == "geodesic":  # Checkpoints of release 0.2.0 lack this key.
+                del group["retraction"]
 
     def _begin_loading(self, state_dict: StateDict) -> Callable[[], None]:
         states, parameters = state_dict["state"], self._by_key(state_dict)
         tags = getattr(states, "_metadata", {})
+        # A state of torch's own, or of release 0.2.0, says nothing of the retraction.
+        is_ours = hasattr(states, "_metadata")
+        saved_groups = state_dict["param_groups"] = [{**g} for g in state_dict["param_groups"]]
+        for saved_group, group in zip(saved_groups, self.param_groups, strict=False):
+            saved_group.setdefault("retraction", "geodesic" if is_ours else group["retraction"])
         ours = [
             k
             for k in parameters
@@ -202,33 +229,39 @@ class _FirstOrder(_Stiefel):
 
 
 class StiefelSGD(_FirstOrder, torch.optim.SGD):
-    """`torch.optim.SGD`, in which tagged weights move along geodesics."""
+    """`torch.optim.SGD`, in which tagged weights stay on the manifold."""
 
     _kind = "sgd"
 
 
 class StiefelAdam(_FirstOrder, torch.optim.Adam):
-    """`torch.optim.Adam`, in which tagged weights move along geodesics."""
+    """`torch.optim.Adam`, in which tagged weights stay on the manifold."""
 
     _kind = "adam"
 
 
 class StiefelAdamW(_FirstOrder, torch.optim.AdamW):
-    """`torch.optim.AdamW`, in which tagged weights move along geodesics."""
+    """`torch.optim.AdamW`, in which tagged weights stay on the manifold."""
 
     _kind = "adamw"
 
 
 class StiefelRMSprop(_FirstOrder, torch.optim.RMSprop):
-    """`torch.optim.RMSprop`, in which tagged weights move along geodesics."""
+    """`torch.optim.RMSprop`, in which tagged weights stay on the manifold."""
 
     _kind = "rmsprop"
 
 
 class StiefelAdagrad(_FirstOrder, torch.optim.Adagrad):
-    """`torch.optim.Adagrad`, in which tagged weights move along geodesics."""
+    """`torch.optim.Adagrad`, in which tagged weights stay on the manifold."""
 
     _kind = "adagrad"
+
+
+class StiefelMuon(_FirstOrder, torch.optim.AdamW):
+    """Muon on the manifold for tagged weights, and AdamW for all else, with AdamW's arguments."""
+
+    _kind = "muon"
 
 
 class StiefelLBFGS(_Stiefel, torch.optim.LBFGS):

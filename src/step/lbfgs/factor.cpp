@@ -124,7 +124,9 @@ at::Tensor Factor::move(const Place& from, const at::Tensor& tangent, double tim
   const Move move{backend.arrange(x, x),
                   backend.arrange(is_rotation_ ? x.bmm(tangent) : tangent, x), time};
   const LengthChange change{shortest_length(variable_.value.scalar_type(), x.size(1))};
-  (is_unit_ ? Geodesic::begin(backend, move) : begin_with_lengths(backend, move, change))->finish();
+  (is_unit_ ? Motion::begin(backend, move, Retraction::Geodesic)
+            : begin_with_lengths(backend, move, change, Retraction::Geodesic))
+      ->finish();
   backend.put_back(x, move.x);
   return x;
 }

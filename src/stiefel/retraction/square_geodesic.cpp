@@ -10,7 +10,7 @@ namespace {
 // Above this norm, halving A and squaring the result takes fewer products than a longer series.
 constexpr double kLongestUnhalved = 1.6;
 
-class SquareGeodesic : public Geodesic {
+class SquareGeodesic : public Motion {
  public:
   SquareGeodesic(Backend& backend, Move move) : backend_(backend), move_(std::move(move)) {
     a_ = move_.metric.defined() ? generator_of_adjoint() : generator();
@@ -46,7 +46,7 @@ class SquareGeodesic : public Geodesic {
 
  private:
   at::Tensor generator() {
-    auto [x, direction, scale, velocity, metric] = move_;
+    auto [x, direction, scale, velocity, metric, momentum] = move_;
     // For a projection, D is first replaced by (I − XXᴴ/2) D.
     if (velocity == Velocity::Projection && x.size(1) == x.size(2)) {
       scale /= 2;
@@ -124,7 +124,7 @@ class SquareGeodesic : public Geodesic {
 
 } // namespace
 
-std::unique_ptr<Geodesic> begin_square_geodesic(Backend& backend, const Move& move) {
+std::unique_ptr<Motion> begin_square_geodesic(Backend& backend, const Move& move) {
   return std::make_unique<SquareGeodesic>(backend, move);
 }
 

@@ -19,7 +19,7 @@ Symmetry symmetry_of_order(size_t k) {
   return k % 2 == 0 ? Symmetry::Hermitian : Symmetry::Skew;
 }
 
-class TallGeodesic : public Geodesic {
+class TallGeodesic : public Motion {
  public:
   TallGeodesic(Backend& backend, Move move) : backend_(backend), move_(std::move(move)) {
     measure();
@@ -52,7 +52,7 @@ class TallGeodesic : public Geodesic {
   [[nodiscard]] double turn() const { return move_.velocity == Velocity::Gradient ? 1 : 0.5; }
 
   void measure() {
-    const auto& [x, direction, scale, velocity, metric] = move_;
+    const auto& [x, direction, scale, velocity, metric, momentum] = move_;
     b_ = backend_.product({{turn() * scale, x.mH(), direction}});
     const at::Tensor b_adjoint = backend_.adjoint(b_);
     b_sum_ = backend_.sum({{1, b_}, {1, b_adjoint}});
@@ -160,7 +160,7 @@ class TallGeodesic : public Geodesic {
 
 } // namespace
 
-std::unique_ptr<Geodesic> begin_tall_geodesic(Backend& backend, const Move& move) {
+std::unique_ptr<Motion> begin_tall_geodesic(Backend& backend, const Move& move) {
   return std::make_unique<TallGeodesic>(backend, move);
 }
 

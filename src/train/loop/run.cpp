@@ -31,6 +31,7 @@ Run::Run(const TrainOptions& options, NamedTensors model, Identity identity,
       .add("lr", options.lr())
       .add("momentum", options.momentum())
       .add("weight_decay", options.weight_decay())
+      .add("retraction", name_of(options.retraction()))
       .add("final_lr_share", options.final_lr_share())
       .add("max_steps", options.max_steps())
       .add("loss_threshold", options.loss_threshold())

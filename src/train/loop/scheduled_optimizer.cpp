@@ -12,15 +12,17 @@ namespace {
 // A stack's untagged weights are meant to be so, even if they are orthonormal.
 template <typename Stiefel> struct Trusting : Stiefel {
   template <typename Options>
-  Trusting(const Groups& groups, const Options& options) : Stiefel(groups, options) {
+  Trusting(const Groups& groups, const Options& options, Retraction retraction)
+      : Stiefel(groups, options, retraction) {
     this->memory_->checks_for_lost_tags = false;
   }
 };
 
 template <typename Stiefel, typename Options>
 std::unique_ptr<torch::optim::Optimizer> make_optimizer(const Groups& groups,
-                                                        const Options& options) {
-  auto optimizer = std::make_unique<Trusting<Stiefel>>(groups, options);
+                                                        const Options& options,
+                                                        Retraction retraction) {
+  auto optimizer = std::make_unique<Trusting<Stiefel>>(groups, options, retraction);
   for (auto& group : optimizer->param_groups()) {
     if (group.params().front().dim() < 2) {
       static_cast<Options&>(group.options()).weight_decay(0);
@@ -75,12 +77,12 @@ ScheduledOptimizer::ScheduledOptimizer(const std::vector<ParameterSet>& sets, co
   } else if (plan.optimizer == OptimizerKind::SGD) {
     const auto options =
         torch::optim::SGDOptions(plan.lr).momentum(plan.momentum).weight_decay(plan.weight_decay);
-    optimizer_ = make_optimizer<StiefelSGD>(groups, options);
+    optimizer_ = make_optimizer<StiefelSGD>(groups, options, plan.retraction);
   } else {
     const auto options = torch::optim::AdamWOptions(plan.lr)
                              .betas({plan.momentum, 0.999})
                              .weight_decay(plan.weight_decay);
-    optimizer_ = make_optimizer<StiefelAdamW>(groups, options);
+    optimizer_ = make_optimizer<StiefelAdamW>(groups, options, plan.retraction);
   }
 }
 

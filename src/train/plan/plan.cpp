@@ -16,6 +16,8 @@ std::ostream& operator<<(std::ostream& stream, const Plan& plan) {
     for_each_field(each, [&]<typename T>(const char* name, const T& field) {
       if constexpr (std::is_arithmetic_v<T>) {
         fields.push_back(std::is_same_v<T, bool> && field ? name : c10::str(name, " ", field));
+      } else if constexpr (std::is_same_v<T, Retraction>) {
+        fields.push_back(c10::str(name, " ", name_of(field)));
       }
     });
     return fields;

@@ -53,7 +53,9 @@ Plan plan_schedule(std::string stage, Schedule schedule, const TrainOptions& opt
             .lr = options.lr().value_or(schedule.lr),
             .final_lr_share = options.final_lr_share(),
             .momentum = options.momentum().value_or(schedule.momentum),
-            .weight_decay = options.weight_decay().value_or(schedule.weight_decay)};
+            .weight_decay = options.weight_decay().value_or(schedule.weight_decay),
+            .retraction =
+                optimizer == OptimizerKind::LBFGS ? Retraction::Geodesic : options.retraction()};
   check(plan);
   const int64_t each = steps_per_epoch(plan);
   if (least > 0 && !options.epochs()) {

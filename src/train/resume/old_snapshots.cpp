@@ -61,6 +61,7 @@ void complete_old_state(RunState& saved, const Snapshot& snapshot, const RunDesc
                                        : shortest_text(number);
     }
   }
+  saved.description["retraction"] = name_of(Retraction::Geodesic);
   saved.description["automatic"] = text.at("automatic");
   for (const char* name : {"dropout", "input_dropout"}) {
     if (saved.description[name] == "0" && text.contains(name) && text.at(name) == "unset") {

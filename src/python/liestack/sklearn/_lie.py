@@ -25,6 +25,8 @@ class LieAutoencoder(LayerTransformer):
         By default they follow the data.
     optimizer : {"sgd", "lbfgs"}, default=None
         L-BFGS takes all rows in each step, and goes on to the minimum. The default is SGD.
+    retraction : {"geodesic", "polar"}, default="geodesic"
+        How a step keeps a weight orthonormal. "polar" is faster, and as exact.
     verbose : int, default=0
         Whether to show a progress bar.
     random_state : int, RandomState or None, default=None
@@ -53,6 +55,7 @@ class LieAutoencoder(LayerTransformer):
         "batch_size": [Interval(Integral, 1, None, closed="left"), None],
         "learning_rate": [Interval(Real, 0, None, closed="neither"), None],
         "optimizer": [StrOptions({"sgd", "lbfgs"}), None],
+        "retraction": [StrOptions({"geodesic", "polar"})],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
     }
@@ -67,6 +70,7 @@ class LieAutoencoder(LayerTransformer):
         batch_size: int | None = None,
         learning_rate: float | None = None,
         optimizer: str | None = None,
+        retraction: str = "geodesic",
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -77,8 +81,12 @@ class LieAutoencoder(LayerTransformer):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.optimizer = optimizer
+        self.retraction = retraction
         self.verbose = verbose
         self.random_state = random_state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"retraction": "geodesic"} | state)  # Pickles of 0.2.0 lack it.
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "LieAutoencoder":
@@ -98,6 +106,7 @@ class LieAutoencoder(LayerTransformer):
                     "epochs": self.epochs,
                     "batch_size": self.batch_size,
                     "lr": self.learning_rate,
+                    "retraction": self.retraction,
                     "optimizer": self.optimizer,
                     "seed": seed,
                     "row_weights": weights,

@@ -70,6 +70,8 @@ _PARAMETERS = """
         them to one unit first. `predict_proba` then ranks the classes, but is not calibrated.
     validation_fraction : float, default=0
         The share of rows held out. The model then ends with the weights of its best epoch on them.
+    retraction : {"geodesic", "polar"}, default="geodesic"
+        How a step keeps a weight orthonormal. "polar" is faster, and as exact.
     verbose : int, default=0
         Whether to show progress bars.
     random_state : int, RandomState or None, default=None
@@ -128,6 +130,7 @@ class _StackEstimator(BaseEstimator):
         "input_dropout": [Interval(Real, 0, 1, closed="left"), None],
         "radius": [Interval(Real, 0, None, closed="left")],
         "validation_fraction": [Interval(Real, 0, 1, closed="left")],
+        "retraction": [StrOptions({"geodesic", "polar"})],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
     }
@@ -153,6 +156,7 @@ class _StackEstimator(BaseEstimator):
         unlabelled: Any = None,
         class_weight: dict[Any, float] | str | None = None,
         warm_start: bool = False,
+        retraction: str = "geodesic",
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -174,6 +178,7 @@ class _StackEstimator(BaseEstimator):
         self.unlabelled = unlabelled
         self.class_weight = class_weight
         self.warm_start = warm_start
+        self.retraction = retraction
         self.verbose = verbose
         self.random_state = random_state
 
@@ -247,7 +252,12 @@ class _StackEstimator(BaseEstimator):
         is_rough = self.automatic and self.optimizer != "lbfgs" and not self.radius
         narrow = like.float() if is_rough and trains_in_float32(rows.X, labelled.y) else like
         with progress_bars(self.verbose) as show:
-            shared = {"seed": seed, "automatic": self.automatic, "on_progress": show}
+            shared = {
+                "seed": seed,
+                "automatic": self.automatic,
+                "retraction": self.retraction,
+                "on_progress": show,
+            }
             if self._goes_on():
                 stack, self.plan_ = deepcopy(self._stack), {}
                 stack.core.to(narrow)

@@ -1,4 +1,21 @@
+#include "stiefel/retraction/move.h"
+
 #include "stiefel/retraction/geodesic.h"
+#include "stiefel/retraction/polar_motion.h"
+
+namespace liestack {
+
+std::string name_of(Retraction retraction) {
+  return retraction == Retraction::Polar ? "polar" : "geodesic";
+}
+
+Retraction retraction_named(const std::string& name) {
+  TORCH_CHECK(name == "geodesic" || name == "polar",
+              R"(retraction must be "geodesic" or "polar", got ")", name, '"');
+  return name == "polar" ? Retraction::Polar : Retraction::Geodesic;
+}
+
+} // namespace liestack
 
 namespace liestack::detail {
 
@@ -38,7 +55,10 @@ Move as_tangent(Backend& backend, const Move& move) {
   return {move.x, tangent};
 }
 
-std::unique_ptr<Geodesic> Geodesic::begin(Backend& backend, const Move& move) {
+std::unique_ptr<Motion> Motion::begin(Backend& backend, const Move& move, Retraction retraction) {
+  if (retraction == Retraction::Polar) {
+    return begin_polar_motion(backend, move);
+  }
   // Up to here the m×m generator takes fewer products than the n×n series.
   const int64_t m = move.x.size(1);
   const int64_t n = move.x.size(2);
@@ -50,10 +70,6 @@ void add_change(Backend& backend, const at::Tensor& x, c10::ArrayRef<Product> pr
   const at::Tensor change = backend.empty_like(x);
   backend.multiply(change, {}, products);
   backend.assign(x, {{1, x}, {1, change}});
-}
-
-void remove_drift(Backend& backend, const at::Tensor& x) {
-  add_change(backend, x, {{-0.5, x, backend.gram_less_identity(x)}});
 }
 
 } // namespace liestack::detail
