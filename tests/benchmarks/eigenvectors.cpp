@@ -80,7 +80,7 @@ void eigenvectors(benchmark::State& state, const std::string& method, int64_t n)
 
 void add_eigenvectors() {
   for (const int n : {10, 100}) {
-    for (const char* method : {"sgd", "qr", "cayley", "newton_schulz"}) {
+    for (const char* method : {"polar-sgd", "sgd", "qr", "cayley", "newton_schulz"}) {
       add(fmt::format("eigen/{}/1000x{}", method, n), [=](benchmark::State& state) {
         eigenvectors(state, method, n);
       })->Iterations(7);

@@ -30,7 +30,8 @@ constexpr const char* kFile = "benchmark-feature.pt";
 
 // Only the shape of the data decides these times, since every schedule is set.
 liestack::TrainOptions schedule() {
-  return liestack::TrainOptions().automatic(false).epochs(5).batch_size(200);
+  return liestack::TrainOptions().automatic(false).epochs(5).batch_size(200).retraction(
+      liestack::Retraction::Polar);
 }
 
 at::Tensor table_of(const Size& size) {
@@ -79,7 +80,8 @@ template <typename Optimizer> Action step_of(const Size& size, double lr) {
   const at::Tensor weight = weight_of(size).requires_grad_();
   liestack::make_orthonormal(weight);
   weight.mutable_grad() = of_norm_1(at::randn_like(weight));
-  return [optimizer = std::make_shared<Optimizer>(std::vector{weight}, lr)] { optimizer->step(); };
+  return [optimizer = std::make_shared<Optimizer>(
+              std::vector{weight}, lr, liestack::Retraction::Polar)] { optimizer->step(); };
 }
 
 /// Makes a feature's inputs, and returns the call to time.

@@ -54,7 +54,13 @@ class Size(NamedTuple):
 
 
 SIZES = {"small": Size(24, 90, 600, 18, 32), "large": Size(640, 2300, 20_000, 330, 192)}
-SCHEDULE = {"pretrain_epochs": 0, "epochs": 5, "batch_size": 200, "automatic": False}
+SCHEDULE = {
+    "pretrain_epochs": 0,
+    "epochs": 5,
+    "batch_size": 200,
+    "automatic": False,
+    "retraction": "polar",
+}
 
 
 def installed(alternatives):
@@ -118,7 +124,7 @@ def geometry(size):
         with_qr = by_hand.with_qr(getattr(torch.optim, name), theirs, lr)
         yield (
             f"Stiefel{name}",
-            stepping(ours, getattr(liestack, f"Stiefel{name}")([ours], lr)),
+            stepping(ours, getattr(liestack, f"Stiefel{name}")([ours], lr, retraction="polar")),
             {f"torch's {name}, then QR": stepping(theirs, with_qr)},
         )
 
@@ -249,7 +255,7 @@ def command_line(programs, mnist):
             programs / "mnist", *line.split(), "--data", mnist, *out
         )
 
-    for method in ["plain", "lie"]:
+    for method in ["plain", "lie --retraction polar"]:
         yield (
             *command(f"train --method {method} --epochs 3"),
             {"A PyTorch script": partial(run, *script)},

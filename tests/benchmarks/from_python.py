@@ -71,9 +71,9 @@ TRAINERS = {
 }
 
 
-def seconds_to_accuracy(make, lr, images, labels, limit):
+def seconds_to_accuracy(make, lr, images, labels, limit, seed):
     """A 784-256-128-10 ReLU network with a free head, to 97% on the last 10,000 training images."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     weights, optimizer = make([peers.random_weight(784, 256), peers.random_weight(256, 128)], lr)
     biases, head = [nn.Parameter(torch.zeros(n)) for n in [256, 128]], nn.Linear(128, 10)
     optimizers = [optimizer, torch.optim.Adam([*biases, *head.parameters()], 3e-3)]
@@ -124,14 +124,17 @@ def measure(mnist_folder):
     torch.set_num_threads(1)
     images, labels = read_digits(mnist_folder, "train")
     for m, n in peers.SHAPES:
-        yield f"StiefelSGD, {m}x{n}: {peers.step_cost(liestack_peer, m, n)['ratio']:.1f} units"
+        yield f"Polar StiefelSGD, {m}x{n}: {peers.step_cost(liestack_peer, m, n)['ratio']:.1f} units"
     for count in [1, 10, 100]:
         yield f"StiefelAdam, {count} of 8x4: {microseconds_of_tiny_step(count):.0f} microseconds"
     for name, (make, rates) in TRAINERS.items():
-        if importlib.util.find_spec(name):
-            best, best_rate = 30, None
+        if importlib.util.find_spec(name.split(",")[0]):
+            best, best_rate = 10, None
             for lr in rates:
-                if (seconds := seconds_to_accuracy(make, lr, images, labels, best)) < best:
+                runs = (
+                    seconds_to_accuracy(make, lr, images, labels, 1.5 * best, s) for s in range(3)
+                )
+                if (seconds := statistics.mean(runs)) < best:
                     best, best_rate = seconds, lr
             yield f"To 97% on MNIST by {name}: {best:.1f} s at the rate {best_rate}"
     with threadpool_limits(1):

@@ -19,7 +19,7 @@ struct EqualWeights {
 };
 
 void many_weights(benchmark::State& state, const std::vector<EqualWeights>& model,
-                  at::Device device) {
+                  at::Device device, liestack::Retraction retraction) {
   at::set_num_threads(1);
   at::manual_seed(0);
   std::vector<at::Tensor> parameters;
@@ -33,7 +33,7 @@ void many_weights(benchmark::State& state, const std::vector<EqualWeights>& mode
       parameter.mutable_grad() = at::randn_like(parameter) / (std::sqrt(m) + std::sqrt(n));
     }
   }
-  liestack::StiefelSGD optimizer(parameters, 0.03);
+  liestack::StiefelSGD optimizer(parameters, 0.03, retraction);
   const auto step = [&] {
     optimizer.step();
     static_cast<void>(parameters.back().flatten()[0].item<float>()); // Waits for the device.
@@ -52,9 +52,11 @@ void add_many_weights(at::Device device) {
       {"48 of 768x768, 24 of 3072x768", {{48, 768, 768}, {24, 3072, 768}}, 3},
       {"1 of 4096x4096", {{1, 4096, 4096}}, 3}};
   for (const auto& [name, model, iterations] : cases) {
-    add("many/ours/" + name, [device, model = model](auto& state) {
-      many_weights(state, model, device);
-    })->Iterations(iterations);
+    for (const auto retraction : {liestack::Retraction::Polar, liestack::Retraction::Geodesic}) {
+      add("many/" + name_of(retraction) + "/" + name, [=, model = model](auto& state) {
+        many_weights(state, model, device, retraction);
+      })->Iterations(iterations);
+    }
   }
 }
 

@@ -59,18 +59,20 @@ Stepper with_optimizer(const at::Tensor& weight,
 } // namespace
 
 Stepper make_stepper(const std::string& method, const at::Tensor& weight, double lr,
-                     double momentum, liestack::Retraction retraction) {
+                     double momentum) {
+  const auto retraction =
+      method.starts_with("polar-") ? liestack::Retraction::Polar : liestack::Retraction::Geodesic;
   const std::vector<at::Tensor> parameters{weight};
-  if (method == "sgd") {
+  if (method.ends_with("sgd")) {
     const auto options = torch::optim::SGDOptions(lr).momentum(momentum).dampening(momentum);
     return with_optimizer(weight,
                           std::make_shared<liestack::StiefelSGD>(parameters, options, retraction));
   }
-  if (method == "adam") {
+  if (method.ends_with("adam")) {
     return with_optimizer(weight,
                           std::make_shared<liestack::StiefelAdam>(parameters, lr, retraction));
   }
-  if (method == "muon") {
+  if (method.ends_with("muon")) {
     return with_optimizer(weight,
                           std::make_shared<liestack::StiefelMuon>(parameters, lr, retraction));
   }

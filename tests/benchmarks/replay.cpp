@@ -47,10 +47,10 @@ Recording record(size_t layer, double lr) {
   return recording;
 }
 
-void replay(benchmark::State& state, size_t layer, double lr) {
+void replay(benchmark::State& state, const char* method, size_t layer, double lr) {
   at::set_num_threads(1);
   const Recording recording = record(layer, lr);
-  const Stepper step = make_stepper("adam", recording.start, lr);
+  const Stepper step = make_stepper(method, recording.start, lr);
   const Action unit = unit_product(kReplayedWidths[layer], kReplayedWidths[layer + 1]);
   std::vector<double> units;
   double seconds = 0;
@@ -70,9 +70,12 @@ void replay(benchmark::State& state, size_t layer, double lr) {
 void add_replays() {
   for (const double lr : {1e-3, 8e-3}) {
     for (size_t layer = 0; layer < 3; ++layer) {
-      add(fmt::format("replay/{}x{}/lr:{}", kReplayedWidths[layer], kReplayedWidths[layer + 1], lr),
-          [=](auto& state) { replay(state, layer, lr); })
-          ->Iterations(1);
+      for (const char* method : {"polar-adam", "adam"}) {
+        add(fmt::format("replay/{}/{}x{}/lr:{}", method, kReplayedWidths[layer],
+                        kReplayedWidths[layer + 1], lr),
+            [=](auto& state) { replay(state, method, layer, lr); })
+            ->Iterations(1);
+      }
     }
   }
 }

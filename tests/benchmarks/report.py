@@ -14,7 +14,10 @@ import peers
 
 SHAPES = [f"{m}x{n}" for m, n in peers.SHAPES]
 NORMS = [0.03, 0.2, 1, 4]
-OURS = {"sgd": "StiefelSGD", "momentum": "StiefelSGD, momentum", "adam": "StiefelAdam"}
+RULES = {"sgd": "StiefelSGD", "momentum": "StiefelSGD with momentum", "adam": "StiefelAdam"}
+OURS = {f"polar-{rule}": f"{title}, polar" for rule, title in RULES.items()} | {
+    rule: f"{title}, geodesic" for rule, title in RULES.items()
+}
 RIVALS = {
     "newton_schulz": "One Newton–Schulz step",
     "qr": "QR",
@@ -64,16 +67,25 @@ def markdown(head, rows):
     return re.sub(r"(?<=\d)x(?=\d)", "×", "".join(f"| {' | '.join(row)} |\n" for row in lines))
 
 
-def cost_by_method(results):
-    rows = [[title, *map(number, step_costs(results, m))] for m, title in (OURS | RIVALS).items()]
+def cost_by_method(results, on_our_products):
+    def cell(*costs):
+        blas, ours = map(number, costs)
+        return f"{blas} ({ours})" if ours else blas
+
+    rows = [
+        [title, *map(cell, step_costs(results, method), step_costs(on_our_products, method))]
+        for method, title in (OURS | RIVALS).items()
+    ]
     return markdown(["Method", *SHAPES], rows)
 
 
-def cost_by_norm(results, method="sgd", **case):
-    rows = [[s, *(number(cost(results, method, s, n, **case)) for n in NORMS)] for s in SHAPES]
-    return markdown(
-        [", ".join([OURS[method], *(f"{k} {v}" for k, v in case.items())]), *map(str, NORMS)], rows
-    )
+def cost_by_norm(results, rule, **case):
+    def cell(shape, norm):
+        methods = [f"polar-{rule}", rule]
+        return " / ".join(number(cost(results, each, shape, norm, **case)) for each in methods)
+
+    title = ", ".join([RULES[rule], *(f"{k} {v}" for k, v in case.items()), "polar / geodesic"])
+    return markdown([title, *map(str, NORMS)], [[s, *(cell(s, n) for n in NORMS)] for s in SHAPES])
 
 
 def time_to_eigenvectors(results):
@@ -100,8 +112,9 @@ def time_of_many(results):
         run = results.get(f"many/{method}/{name}")
         return f"{1000 * run['seconds']:,.2f}" if run else ""
 
-    rows = [[name, milliseconds("ours", name), milliseconds("pogo", name)] for name in peers.MANY]
-    return markdown(["Weights", "StiefelSGD, ms", "POGO, ms"], rows)
+    methods = ["polar", "geodesic", "pogo"]
+    rows = [[name, *(milliseconds(method, name) for method in methods)] for name in peers.MANY]
+    return markdown(["Weights", "Polar, ms", "Geodesic, ms", "POGO, ms"], rows)
 
 
 def other_figures(results):
@@ -121,9 +134,7 @@ def other_figures(results):
         ):
             lines.append(f"{name}: {run['ratio']:.2f}")
     drifts = [
-        run["drift"]
-        for run in results.values()
-        if "/sgd/" in run.get("name", "") and "drift" in run
+        run["drift"] for run in results.values() if "sgd/" in run.get("name", "") and "drift" in run
     ]
     return "".join(f"- {line}\n" for line in [*lines, f"worst drift: {max(drifts):.1e}"])
 
@@ -132,22 +143,22 @@ def chart(results):
     """One panel of bars per shape, on a logarithmic axis that ends at 100 units."""
     titles = OURS | RIVALS
     methods = [method for method in titles if any(step_costs(results, method))]
-    width, height = 180 + 170 * len(SHAPES), 58 + 20 * len(methods)
+    width, height = 240 + 170 * len(SHAPES), 58 + 20 * len(methods)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-size="12" '
         'font-family="sans-serif"><rect width="100%" height="100%" fill="white"/>',
-        f'<text x="175" y="{height - 8}" fill="#555">Cost of a step of norm 0.03 in m×n×n '
+        f'<text x="235" y="{height - 8}" fill="#555">Cost of a step of norm 0.03 in m×n×n '
         "products, on one thread. Logarithmic from 1, cut at 100. Shorter is faster.</text>",
     ]
     for column, shape in enumerate(SHAPES):
         label = shape.replace("x", "×")
-        parts.append(f'<text x="{175 + 170 * column}" y="18" font-weight="bold">{label}</text>')
+        parts.append(f'<text x="{235 + 170 * column}" y="18" font-weight="bold">{label}</text>')
     for row, method in enumerate(methods):
         y = 28 + 20 * row
         colour = "#0050a0" if method in OURS else "#b0b0b0"
-        parts.append(f'<text x="167" y="{y + 12}" text-anchor="end">{titles[method]}</text>')
+        parts.append(f'<text x="227" y="{y + 12}" text-anchor="end">{titles[method]}</text>')
         for column, units in enumerate(step_costs(results, method)):
-            x, bar = 175 + 170 * column, 60 * math.log10(min(units, 100))
+            x, bar = 235 + 170 * column, 60 * math.log10(min(units, 100))
             parts.append(
                 f'<rect x="{x}" y="{y}" width="{bar:.0f}" height="15" fill="{colour}"/>'
                 f'<text x="{x + bar + 4:.0f}" y="{y + 12}">{number(units)}</text>'
@@ -165,18 +176,25 @@ def main():
     folder, device = arguments.folder, arguments.device
     folder.mkdir(parents=True, exist_ok=True)
     results = run_benchmarks(
-        arguments.program, folder / "benchmarks.json", ["--device", device]
+        arguments.program,
+        folder / "benchmarks.json",
+        ["--device", device, "--benchmark_filter=-^(step|flat|feature)/"],
     ) | peers.measure(device)
     parts = [f"Processor: {processor_name()}. Device: {device}.\n", time_of_many(results)]
     if device == "cpu":
-        on_blas = run_benchmarks(
-            arguments.program,
-            folder / "blas.json",
-            ["--blas", "--benchmark_filter=step/sgd/.*threads:1"],
+        results |= run_benchmarks(
+            arguments.program, folder / "blas.json", ["--blas", "--benchmark_filter=^(step|flat)/"]
         )
-        parts += [cost_by_method(results), *(cost_by_norm(results, method) for method in OURS)]
-        parts += [cost_by_norm(results, threads=2), cost_by_norm(results, kind="flat")]
-        parts += ["With LibTorch's products:\n", cost_by_norm(on_blas)]
+        usual_steps = f"--benchmark_filter=^step/({'|'.join(OURS)})/.*norm:0.03/threads:1"
+        on_ours = run_benchmarks(
+            arguments.program, folder / "ours.json", ["--own-products", usual_steps]
+        )
+        parts += ["With LibTorch's products, and in brackets with ours:\n"]
+        parts += [cost_by_method(results, on_ours), *(cost_by_norm(results, r) for r in RULES)]
+        parts += [
+            cost_by_norm(results, "sgd", threads=2),
+            cost_by_norm(results, "sgd", kind="flat"),
+        ]
         parts += [work_of_solvers(results | manifold_peers.measure())]
         parts += [time_to_eigenvectors(results), other_figures(results)]
         if importlib.util.find_spec("liestack"):

@@ -13,8 +13,6 @@
 namespace bench {
 namespace {
 
-using liestack::Retraction;
-
 struct StepCase {
   std::string variant;
   int64_t m, n;
@@ -23,7 +21,6 @@ struct StepCase {
 
   /// Otherwise the gradient's k-th singular value is 1/k, as is usual in training.
   bool flat = false;
-  Retraction retraction = Retraction::Geodesic;
 };
 
 at::Tensor gradient_for(const StepCase& step) {
@@ -35,18 +32,19 @@ at::Tensor gradient_for(const StepCase& step) {
 void step_cost(benchmark::State& state, const StepCase& each) {
   at::set_num_threads(each.threads);
   at::manual_seed(0);
-  const std::string method = each.variant == "momentum" ? "sgd" : each.variant;
+  const bool has_momentum = each.variant.ends_with("momentum");
+  const std::string method =
+      has_momentum ? each.variant.substr(0, each.variant.find("momentum")) + "sgd" : each.variant;
   const at::Tensor start = random_weight(each.m, each.n);
   const at::Tensor gradient = gradient_for(each);
   const at::Tensor weight = start.clone();
 
   // Every step starts from the same point with the same gradient, so all have one size.
   constexpr double kTrialLr = 1e-4;
-  const bool is_adaptive = method == "adam" || method == "muon";
-  make_stepper(is_adaptive ? method : "sgd", weight, kTrialLr)(gradient);
+  make_stepper(method.ends_with("adam") ? "adam" : "sgd", weight, kTrialLr)(gradient);
   const auto trial_norm = at::linalg_matrix_norm(weight - start, 2).item<double>();
-  const Stepper step = make_stepper(method, weight, kTrialLr * each.norm / trial_norm,
-                                    each.variant == "momentum" ? 0.9 : 0, each.retraction);
+  const Stepper step =
+      make_stepper(method, weight, kTrialLr * each.norm / trial_norm, has_momentum ? 0.9 : 0);
   if (method != "dense") {
     weight.copy_(start);
     step(gradient); // Allocates what is reused.
@@ -60,9 +58,8 @@ void add_step_cost(const StepCase& each) {
   // A fixed count, so that the set-up runs once: under a second's work.
   const auto size =
       static_cast<double>(each.m * (each.variant == "dense" ? each.m * each.m : each.n * each.n));
-  add(fmt::format("{}/{}{}/{}x{}/norm:{}/threads:{}", each.flat ? "flat" : "step",
-                  each.retraction == Retraction::Polar ? "polar-" : "", each.variant, each.m,
-                  each.n, each.norm, each.threads),
+  add(fmt::format("{}/{}/{}x{}/norm:{}/threads:{}", each.flat ? "flat" : "step", each.variant,
+                  each.m, each.n, each.norm, each.threads),
       [=](benchmark::State& state) { step_cost(state, each); })
       ->Iterations(
           static_cast<int64_t>(std::clamp(2e9 / size, each.variant == "dense" ? 1.0 : 7.0, 500.0)));
@@ -75,8 +72,8 @@ void cost_of_lengths(benchmark::State& state, const std::string& variant, int64_
   const at::Tensor start = random_weight(m, n);
   const at::Tensor gradient = gradient_for({variant, m, n});
   const auto stepper = [&](const at::Tensor& weight) {
-    return variant == "adam" ? make_stepper("adam", weight, 0.03 / std::sqrt(m * n))
-                             : make_stepper("sgd", weight, 0.03, variant == "momentum" ? 0.9 : 0);
+    return make_stepper(variant, weight,
+                        variant.ends_with("adam") ? 0.03 / std::sqrt(m * n) : 0.03);
   };
   const at::Tensor unit = start.clone();
   const at::Tensor scaled = start.clone();
@@ -127,16 +124,15 @@ void add_step_costs() {
   add("products", products)->Iterations(200);
   for (const auto& [m, n] : {std::pair(784, 64), {784, 256}, {784, 512}, {512, 512}, {2048, 512}}) {
     for (const double norm : {0.03, 0.2, 1.0, 4.0}) {
-      for (const Retraction retraction : {Retraction::Polar, Retraction::Geodesic}) {
-        for (const char* ours : {"sgd", "momentum", "adam"}) {
-          add_step_cost({ours, m, n, norm, 1, /*flat=*/false, retraction});
+      for (const std::string retraction : {"polar-", ""}) {
+        for (const char* rule : {"sgd", "momentum", "adam"}) {
+          add_step_cost({retraction + rule, m, n, norm});
         }
-        add_step_cost({"sgd", m, n, norm, 2, /*flat=*/false, retraction});
-        add_step_cost({"sgd", m, n, norm, 1, /*flat=*/true, retraction});
+        add_step_cost({retraction + "sgd", m, n, norm, 2});
+        add_step_cost({retraction + "sgd", m, n, norm, 1, /*flat=*/true});
       }
     }
-    add_step_cost({"muon", m, n, 0.03, 1, /*flat=*/false, Retraction::Polar});
-    for (const char* ours : {"sgd", "momentum", "adam"}) {
+    for (const char* ours : {"sgd", "adam", "polar-sgd", "polar-adam"}) {
       add(fmt::format("lengths/{}/{}x{}", ours, m, n), [ours, m = m, n = n](auto& state) {
         cost_of_lengths(state, ours, m, n);
       })->Iterations(n > 256 ? 15 : 60);
@@ -147,7 +143,7 @@ void add_step_costs() {
   }
   for (const auto& [m, n] : {std::pair(342, 256), {86, 64}, {4096, 256}, {4096, 16}, {1000, 10}}) {
     add_step_cost({"sgd", m, n});
-    add_step_cost({"sgd", m, n, 0.03, 1, /*flat=*/false, Retraction::Polar});
+    add_step_cost({"polar-sgd", m, n});
   }
   for (const auto& [m, n] :
        {std::pair(784, 256), {784, 512}, {2048, 512}, {512, 512}, {2048, 2048}}) {

@@ -30,14 +30,14 @@ def starts_of(model, device):
     ]
 
 
-def by_liestack(starts, kind, lr):
+def by_liestack(starts, kind, lr, retraction="polar"):
     """Each matrix is a parameter, as in a real model, unless there are thousands."""
     weights = []
     for stack in starts:
         for each in [stack] if len(stack) > 1000 else stack:
             weights.append(nn.Parameter(each.clone()))
             liestack.make_orthonormal(weights[-1], stack=len(each) if each.dim() == 3 else 1)
-    return weights, kind(weights, lr)
+    return weights, kind(weights, lr, retraction=retraction)
 
 
 def by_pogo(starts, base, lr):
@@ -60,7 +60,8 @@ def milliseconds_of_step(weights, optimizer):
 
 
 def main(device):
-    print("| Model | Rule | liestack, ms | POGO, ms | Speed-up |\n|---|---|--:|--:|--:|")
+    print("| Model | Rule | Geodesic, ms | Polar, ms | POGO, ms | Speed-up |")
+    print("|---|---|--:|--:|--:|--:|")
     rules = [
         ("SGD", liestack.StiefelSGD, 0.03, "SGD"),
         ("Adam", liestack.StiefelAdam, 3e-4, "VectorAdam"),
@@ -70,12 +71,13 @@ def main(device):
             continue  # A step would take seconds.
         starts = starts_of(model, device)
         for rule, kind, lr, base in rules:
+            geodesic = milliseconds_of_step(*by_liestack(starts, kind, lr, "geodesic"))
             ours = milliseconds_of_step(*by_liestack(starts, kind, lr))
             cells = "|"
             if importlib.util.find_spec("pogo"):
                 theirs = milliseconds_of_step(*by_pogo(starts, base, 0.03))
                 cells = f"{theirs:.2f} | {theirs / ours:.2f}"
-            print(f"| {name} | {rule} | {ours:.2f} | {cells} |", flush=True)
+            print(f"| {name} | {rule} | {geodesic:.2f} | {ours:.2f} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

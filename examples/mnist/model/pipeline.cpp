@@ -121,6 +121,9 @@ void pretrain_layers(const Layers& layers, const at::Tensor& images, const Setti
   liestack::TrainOptions options = for_every_stage(stages.options("pretraining"), settings)
                                        .epochs(settings.pretrain_epochs)
                                        .lr(settings.pretrain_lr);
+  if (settings.pretrain_batch > 0) {
+    options.batch_size(settings.pretrain_batch);
+  }
   if (settings.paper) {
     options.momentum(0);
   } else if (settings.is_orthonormal()) {

@@ -119,6 +119,7 @@ Settings train_defaults(const Choice& choice) {
     settings.epochs = epochs_for(kLeastSteps, settings, choice.labels);
   } else {
     settings.least_steps = kLeastSteps;
+    settings.pretrain_batch = 1024;
   }
   return settings;
 }

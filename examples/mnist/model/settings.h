@@ -22,6 +22,9 @@ struct Settings {
   std::optional<int64_t> pretrain_epochs;
   std::optional<double> pretrain_lr;
 
+  /// 0 leaves it to the library.
+  int64_t pretrain_batch = 0;
+
   int64_t epochs = 15;
 
   /// Few rows make short epochs. There are then more of them, to give about this many steps.
@@ -66,6 +69,7 @@ template <typename Visit> void for_each_setting(const Visit& visit) {
   visit("retraction", &Settings::retraction);
   visit("pretrain_epochs", &Settings::pretrain_epochs);
   visit("pretrain_lr", &Settings::pretrain_lr);
+  visit("pretrain_batch", &Settings::pretrain_batch);
   visit("epochs", &Settings::epochs);
   visit("batch", &Settings::batch);
   visit("lr", &Settings::lr);

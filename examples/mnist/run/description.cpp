@@ -37,10 +37,12 @@ RunDescription describe(const std::string& command, const Settings& s, const Dat
       description.add(name,
                       s.*member ? RunDescription::Value(*(s.*member)) : std::string("default"));
     } else {
+      // Earlier releases did not record these, so they are left out while they do nothing.
+      const bool is_optional =
+          name == "shifted_share" || name == "retraction" || name == "pretrain_batch";
       const bool is_idle = name.starts_with("radius")
                                ? s.radius == 0
-                               : (name == "shifted_share" && s.shifted_share == 0) ||
-                                     (name == "retraction" && s.retraction == "geodesic");
+                               : is_optional && s.*member == Settings().*member;
       description.add(name, is_idle ? RunDescription::Value() : s.*member);
     }
   });
