@@ -24,7 +24,9 @@ liestack_add_folder(step/lbfgs factor.cpp lbfgs.cpp line_search.cpp manifold.cpp
 liestack_add_folder(optim lbfgs.cpp stiefel_optimizer.cpp)
 liestack_add_folder(nn activation.cpp centring.cpp checks.cpp closed_form.cpp dense.cpp
   lie_autoencoder.cpp linear_stack.cpp new_stack.cpp ridge.cpp robust_pca.cpp scaling.cpp
-  sparse_autoencoder.cpp stack.cpp trainable.cpp lipschitz/certifier.cpp lipschitz/enclosure.cpp
+  sparse_autoencoder.cpp stack.cpp trainable.cpp conv/geometry.cpp conv/orthogonal_conv.cpp
+  conv/orthogonal_convolution.cpp lipschitz/certifier.cpp lipschitz/chain.cpp lipschitz/enclosure.cpp
+  lipschitz/link.cpp lipschitz/operator_norm.cpp lipschitz/sequential.cpp
   lipschitz/margin.cpp lipschitz/max_min.cpp lipschitz/radius.cpp random/initialize.cpp random/noise.cpp
   rbm/closed_form_sgd.cpp rbm/gradients.cpp rbm/kernels.cpp rbm/likelihood.cpp rbm/rbm.cpp rbm/units.cpp
   sparse/sparse_linear.cpp sparse/sparse_product.cpp sparse/sparse_rows.cpp

@@ -7,7 +7,10 @@
 #include <liestack/nn/columns.h>
 #include <liestack/nn/dense.h>
 #include <liestack/nn/lie_autoencoder.h>
+#include <liestack/nn/max_min.h>
+#include <liestack/nn/nested_sequential.h>
 #include <liestack/nn/noise.h>
+#include <liestack/nn/orthogonal_conv.h>
 #include <liestack/nn/pretrainable.h>
 #include <liestack/nn/rbm.h>
 #include <liestack/nn/rbm_likelihood.h>

@@ -3,6 +3,8 @@
 #include "backend/cpu/dense_product.h"
 #include "backend/cpu/vectorize.h"
 
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/TracerMode.h>
 #include <ATen/autocast_mode.h>
 #include <ATen/ops/linear.h>
 #include <torch/csrc/autograd/custom_function.h>
@@ -17,7 +19,7 @@ using torch::autograd::variable_list;
 bool bypasses_torch(const at::Tensor& left, const at::Tensor& right) {
   const auto fits = [](const at::Tensor& matrix) {
     return matrix.dim() == 2 && matrix.scalar_type() == at::kFloat && is_plain(matrix) &&
-           matrix.has_storage();
+           !is_watched(matrix);
   };
   return processor().own_products == OwnProducts::All && fits(left) && fits(right) &&
          left.size(1) == right.size(0) && !at::autocast::is_autocast_enabled(at::kCPU);
@@ -49,6 +51,11 @@ struct RecordedProduct : torch::autograd::Function<RecordedProduct> {
 };
 
 } // namespace
+
+bool is_watched(const at::Tensor& tensor) {
+  return at::tracer::impl::is_dispatch_enabled() || at::isTensorSubclassLike(tensor) ||
+         !tensor.has_storage() || tensor._fw_grad(0).defined();
+}
 
 at::Tensor add_product(const at::Tensor& out, double keep, double weight, const at::Tensor& left,
                        const at::Tensor& right) {

@@ -11,7 +11,7 @@ if(NOT Python3_Development.Module_FOUND OR NOT LIESTACK_TORCH_PYTHON OR NOT torc
 endif()
 
 Python3_add_library(liestack_python MODULE WITH_SOABI
-  bindings/models.cpp bindings/module.cpp bindings/optimizers.cpp bindings/tags.cpp)
+  bindings/models.cpp bindings/module.cpp bindings/networks.cpp bindings/optimizers.cpp bindings/tags.cpp)
 target_include_directories(liestack_python PRIVATE . ..)
 target_link_libraries(liestack_python PRIVATE liestack::liestack "${LIESTACK_TORCH_PYTHON}")
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux") # Another extension may hold another copy of the library.

@@ -32,6 +32,7 @@ Move MuonRule::move(Backend& backend, const RuleInput& input) const {
   backend.assign(direction, {{1 - beta, direction}, {beta, mean}});
   if (input.has_lengths) {
     set_radial_part(backend, direction, x, {0, mean});
+    backend.zero_if_below(direction, 2 * rounding_of_gradient(input), mean);
   }
   orthogonalise(backend, direction, eps);
   if (input.has_lengths) {

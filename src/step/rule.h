@@ -89,6 +89,9 @@ struct AdaptiveRule : Rule {
 void add_gradient(Backend& backend, const at::Tensor& out, double keep, double share,
                   const RuleInput& input);
 
+/// The share of a gradient that a projection may leave of it by rounding alone.
+double rounding_of_gradient(const RuleInput& input);
+
 /// The gradient's projection on the tangent space, for rules that divide by its size. A matrix
 /// whose projection is only the rounding of its normal part gets zeros, which they would otherwise
 /// magnify.

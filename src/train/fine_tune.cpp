@@ -39,10 +39,7 @@ void check_options(const Stack& stack, const FineTuneOptions& options) {
               "label_smoothing and margin are for classifiers: leave them at 0 for a regressor");
   if (options.radius() != 0) {
     detail::check_is_certifiable(stack, "radius");
-    TORCH_CHECK(options.radius() > 0 && options.radius_softness() > 0 &&
-                    std::isfinite(options.radius() * options.radius_softness()),
-                "radius and radius_softness must be positive and finite, got ", options.radius(),
-                " and ", options.radius_softness());
+    detail::check_radius(options.radius(), options.radius_softness());
     TORCH_CHECK(options.keep_orthonormal(),
                 "radius needs the weights to stay orthonormal: remove keep_orthonormal(false)");
     TORCH_CHECK(options.margin() == 0, "radius takes the place of margin: set only one of them");

@@ -149,7 +149,9 @@ std::map<std::string, Feature> features() {
          fine_tune(make_regressor(layers_for(size, x), 1), x, x.select(1, 0) * x.select(1, 1),
                    schedule());
        })},
-      {"certified_radius", on_model(certifiable, certified_radius)},
+      {"certified_radius",
+       on_model(certifiable,
+                [](const Stack& stack, const Tensor& x) { return certified_radius(stack, x); })},
       {"save and load a stack", on_model(certifiable,
                                          [](const Stack& stack, const Tensor& /*x*/) {
                                            save_stack(stack, kFile);

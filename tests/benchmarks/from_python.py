@@ -124,7 +124,8 @@ def measure(mnist_folder):
     torch.set_num_threads(1)
     images, labels = read_digits(mnist_folder, "train")
     for m, n in peers.SHAPES:
-        yield f"Polar StiefelSGD, {m}x{n}: {peers.step_cost(liestack_peer, m, n)['ratio']:.1f} units"
+        units = peers.step_cost(liestack_peer, m, n)["ratio"]
+        yield f"Polar StiefelSGD, {m}x{n}: {units:.1f} units"
     for count in [1, 10, 100]:
         yield f"StiefelAdam, {count} of 8x4: {microseconds_of_tiny_step(count):.0f} microseconds"
     for name, (make, rates) in TRAINERS.items():

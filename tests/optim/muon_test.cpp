@@ -68,6 +68,17 @@ TEST(StiefelMuon, AZeroTinyOrNormalGradientMovesNothing) {
   }
 }
 
+TEST(StiefelMuon, AGradientAlongTheVectorsTurnsNone) {
+  const at::Tensor weight = at::randn({200, 64}) / 14;
+  make_orthogonal(weight);
+  const at::Tensor directions = weight / weight.norm(2, 0);
+  StiefelMuon optimizer({weight});
+  for (int step = 0; step < 10; ++step) {
+    step_with(optimizer, weight.clone());
+  }
+  EXPECT_THAT(weight / weight.norm(2, 0), IsNear(directions, 1e-6));
+}
+
 TEST(StiefelMuon, ADirectionInBfloat16LeavesTheConstraintExact) {
   Processor& processor = liestack::detail::processor();
   const bool found = std::exchange(processor.multiplies_bfloat16, true);

@@ -45,6 +45,18 @@ Settings max_min_stack() {
   return settings;
 }
 
+// A step on the manifold costs the same at any batch, so with all labels it takes fewer and longer
+// ones.
+Settings max_min_stack_for_all_labels() {
+  Settings settings = max_min_stack();
+  settings.pretrain_batch = 1024;
+  settings.batch = 750;
+  settings.least_steps = 1600;
+  settings.lr = 9e-3;
+  settings.label_smoothing = 0.03;
+  return settings;
+}
+
 Settings certified() {
   Settings settings;
   settings.layers = std::vector<int64_t>(8, 384);
@@ -105,8 +117,10 @@ Settings recipe_of(const Choice& choice) {
     return choice.labels > 0 ? best_rbm_for_few_labels() : best_rbm();
   }
   const Method method = choice.method.value_or(kLie);
-  return method.layers == LayerKind::Lie && !choice.paper ? max_min_stack()
-                                                          : method_defaults(method);
+  if (method.layers != LayerKind::Lie || choice.paper) {
+    return method_defaults(method);
+  }
+  return choice.labels > 0 ? max_min_stack() : max_min_stack_for_all_labels();
 }
 
 } // namespace
@@ -117,9 +131,8 @@ Settings train_defaults(const Choice& choice) {
   if (choice.labels > 0) { // Unlike `least_steps`, this does not follow --batch.
     settings.batch = 100;
     settings.epochs = epochs_for(kLeastSteps, settings, choice.labels);
-  } else {
+  } else if (settings.least_steps == 0) {
     settings.least_steps = kLeastSteps;
-    settings.pretrain_batch = 1024;
   }
   return settings;
 }

@@ -27,6 +27,7 @@ Json json_of(const liestack::Plan& plan) {
   Json json;
   for_each_field(plan, [&](const char* name, const auto& field) { json[name] = field; });
   json["optimizer"] = name_of(plan.optimizer);
+  json["retraction"] = name_of(plan.retraction);
   return json;
 }
 

@@ -18,7 +18,7 @@ class NonFiniteGradientError : public DivergenceError {
   using DivergenceError::DivergenceError;
 };
 
-/// The stack is not of a kind for which a radius can be proven.
+/// The network is not of a kind for which a radius can be proven.
 class NotCertifiableError : public c10::Error {
  public:
   using Error::Error;

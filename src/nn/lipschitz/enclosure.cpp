@@ -18,7 +18,7 @@ constexpr int64_t kMostOrders = 49;
 constexpr double kFunctionRoundings = 16;
 
 at::Tensor lengths_of_rows(const at::Tensor& rows) {
-  return rows.norm(2, -1, true);
+  return rows.flatten(1).norm(2, -1, true);
 }
 
 double underflow_of(at::ScalarType type) {
@@ -54,7 +54,7 @@ Enclosure::Enclosure(const at::Tensor& rows, const at::Tensor& scaling, Arithmet
 }
 
 double Enclosure::ones() const {
-  return std::sqrt(values.size(1));
+  return std::sqrt(values[0].numel());
 }
 
 Bound Enclosure::size() const {
@@ -94,26 +94,39 @@ void Enclosure::subtract(const at::Tensor& centre) {
   round(1);
 }
 
-double Enclosure::error_of_sum(double orders) const {
+double Enclosure::error_of_sum(int64_t terms, double orders) const {
   // For sparse rows, each term has taken a few operations before it is added.
   constexpr double kRoundingsOfATerm = 4;
-  const auto terms = static_cast<double>(values.size(1) + 2);
-  const double share = ((std::sqrt(orders) * terms) + ones()) * rounding_.of_sum +
-                       (kRoundingsOfATerm * rounding_.of_value);
+  const double share =
+      ((std::sqrt(orders) * static_cast<double>(terms + 2)) + std::sqrt(terms)) * rounding_.of_sum +
+      (kRoundingsOfATerm * rounding_.of_value);
   return share < 1 ? share / (1 - share) : HUGE_VAL;
 }
 
-void Enclosure::multiply(const at::Tensor& result, double norm, double bias, double at_zero) {
-  Bound terms = size() * norm;
-  terms.at_row += bias;
-  const double share = error_of_sum(static_cast<double>(std::min(result.size(1), kMostOrders)));
-  const double underflows = underflow_of_sum();
-  const double of_zeros = norm * at_zero * error_of_sum();
-  keep_finite((terms + limit.new_full({}, norm * at_zero)) * (1 + share));
+void Enclosure::multiply(const at::Tensor& result, const ProductBounds& bounds) {
+  const auto& [norm, terms, partial_norm, bias, at_zero] = bounds;
+  Bound sums = size() * partial_norm;
+  sums.at_row += bias;
+  const double share =
+      error_of_sum(terms, static_cast<double>(std::min(result[0].numel(), kMostOrders)));
+  keep_finite((sums + limit.new_full({}, norm * at_zero)) * (1 + share));
   values = result;
   stretch_by(norm);
-  error = error + terms * share;
-  error.at_row += of_zeros + (underflows * ones());
+  error = error + sums * share;
+  error.at_row += (norm * at_zero * error_of_sum(terms)) + (underflow_of_sum(terms) * ones());
+}
+
+void Enclosure::transform(const at::Tensor& result, double slope, double constants,
+                          double roundings) {
+  Bound operands = size() * slope;
+  operands.at_row += constants;
+  keep_finite(operands);
+  const double share = roundings * rounding_.of_sum;
+  values = result;
+  stretch_by(slope);
+  error = error + operands * (share < 1 ? share / (1 - share) : HUGE_VAL);
+  error.at_row += roundings * rounding_.of_underflow * ones();
+  round(1);
 }
 
 void Enclosure::activate(const at::Tensor& result, double slope, bool is_exact) {

@@ -32,6 +32,24 @@ struct Bound {
   double per_move = 0;
 };
 
+/// What is known of a product with a matrix, or of a convolution.
+struct ProductBounds {
+  /// Of the whole map.
+  double norm;
+
+  /// In the sum for one output.
+  int64_t terms;
+
+  /// Of the map that stops all those sums at any one term.
+  double partial_norm;
+
+  /// The length of all that the bias adds to a row.
+  double bias;
+
+  /// For sparse rows, a vector of this length is multiplied too, in one order.
+  double at_zero = 0;
+};
+
 /// What a network's own type can compute, at some depth, for any input within r of each row. It
 /// lies within `error` of what exact arithmetic gives for that input, which lies within
 /// `stretch` · r of `values`. docs/certificates.md derives each step.
@@ -44,9 +62,12 @@ class Enclosure {
   void scale(const at::Tensor& scaling);
   void subtract(const at::Tensor& centre);
 
-  /// Takes the `result` of a product with a matrix of spectral norm at most `norm`, plus a bias of
-  /// that length. For sparse rows, a vector of length `at_zero` is multiplied too, in one order.
-  void multiply(const at::Tensor& result, double norm, double bias, double at_zero);
+  /// Takes the `result` of a product.
+  void multiply(const at::Tensor& result, const ProductBounds& bounds);
+
+  /// Takes the `result` of a function that stretches by at most `slope`. Its error is at most that
+  /// many `roundings` of its input times `slope`, and of constants with the length `constants`.
+  void transform(const at::Tensor& result, double slope, double constants, double roundings);
 
   /// Takes the `result` of a function that stretches by at most `slope`. Unless it `is_exact`, its
   /// values lie in [−1, 1].
@@ -58,13 +79,13 @@ class Enclosure {
   /// Lowers `limit` to where a number of that `size` would overflow.
   void keep_finite(const Bound& size);
 
-  /// The relative error of a sum of products with all `values` of a row, whatever its order, as a
+  /// The relative error of a sum of that many products, whatever its order, as a
   /// share of its terms' sizes. It is infinite if there is no bound.
-  [[nodiscard]] double error_of_sum(double orders = 1) const;
+  [[nodiscard]] double error_of_sum(int64_t terms, double orders = 1) const;
 
   /// The absolute error that underflows can add to such a sum.
-  [[nodiscard]] double underflow_of_sum() const {
-    return static_cast<double>(values.size(1) + 2) * rounding_.of_underflow;
+  [[nodiscard]] double underflow_of_sum(int64_t terms) const {
+    return static_cast<double>(terms + 2) * rounding_.of_underflow;
   }
 
   at::Tensor values;

@@ -33,9 +33,6 @@ void check_is_certifiable(const Stack& stack, std::string_view purpose) {
   }
 }
 
-namespace {
-
-// The most by which the scalings and activations below the head stretch a distance.
 at::Tensor stretch_apart_from_weights(const Stack& stack) {
   at::Tensor stretch = stack->layers().back()->weight.new_ones({}, at::kDouble);
   for (const Dense& layer : stack->layers()) {
@@ -48,8 +45,6 @@ at::Tensor stretch_apart_from_weights(const Stack& stack) {
   }
   return stretch;
 }
-
-} // namespace
 
 at::Tensor rows_with_gains(const DenseImpl& head) {
   const at::Tensor weight = head.weight.to(at::kDouble);
@@ -65,16 +60,39 @@ at::Tensor squared_distances(const at::Tensor& rows, const at::Tensor& classes) 
   return takes_all ? squares.index_select(0, classes) : squares;
 }
 
-at::Tensor radius_logits(const Stack& stack, const at::Tensor& logits, const at::Tensor& labels,
-                         double radius, double softness) {
+at::Tensor radius_logits(const at::Tensor& head_rows, const at::Tensor& stretch,
+                         const at::Tensor& logits, const at::Tensor& labels, double radius,
+                         double softness) {
   const at::Tensor label = labels.unsqueeze(1);
-  const at::Tensor squares = squared_distances(rows_with_gains(*stack->layers().back()), labels);
+  const at::Tensor squares = squared_distances(head_rows, labels);
   // Equal rows, as in a head that starts at zero, would give an infinite gradient.
   const at::Tensor distances =
       squares.masked_fill(squares.le(1e-30).scatter_(1, label, true), 1).sqrt();
-  const at::Tensor reach = distances * stretch_apart_from_weights(stack);
+  const at::Tensor reach = distances * stretch;
   const at::Tensor radii = (logits.gather(1, label) - logits) / reach;
   return ((1 - radii / radius) / softness).scatter(1, label, 0).to(logits.dtype());
+}
+
+void check_radius(double radius, double softness) {
+  TORCH_CHECK(radius > 0 && softness > 0 && std::isfinite(radius * softness),
+              "radius and radius_softness must be positive and finite, got ", radius, " and ",
+              softness);
+}
+
+at::Tensor mean_radius_loss(const at::Tensor& head_rows, const at::Tensor& stretch,
+                            const at::Tensor& logits, const at::Tensor& labels, double radius,
+                            double softness) {
+  check_radius(radius, softness);
+  TORCH_CHECK(labels.sizes() == logits.sizes().slice(0, 1) &&
+                  at::isIntegralType(labels.scalar_type(), false),
+              "labels must be one integer for each of ", logits.size(0), " rows, got ",
+              labels.scalar_type(), labels.sizes());
+  const at::Tensor classes = labels.to(at::kLong);
+  TORCH_CHECK(!classes.is_cpu() || (classes.min().item<int64_t>() >= 0 &&
+                                    classes.max().item<int64_t>() < logits.size(1)),
+              "labels must lie between 0 and ", logits.size(1) - 1);
+  return at::cross_entropy_loss(
+      radius_logits(head_rows, stretch, logits, classes, radius, softness), classes);
 }
 
 } // namespace liestack::detail

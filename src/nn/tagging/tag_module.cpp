@@ -1,4 +1,5 @@
 #include "liestack/nn/lie_autoencoder.h"
+#include "liestack/nn/orthogonal_conv.h"
 #include "liestack/nn/rbm.h"
 #include "nn/tagging/layer_weights.h"
 
@@ -44,8 +45,9 @@ Layout layout_of(const torch::nn::Module& module) {
   if (const auto* attention = module.as<MultiheadAttention>()) {
     return {LayerKind::Attention, attention->options.num_heads()};
   }
-  // A Lie layer is orthonormal already, and must stay so.
-  if (is_one_of<Embedding, EmbeddingBag, LayerNorm, LieAutoencoder>(module)) {
+  // Our own layers are orthonormal already, and must stay so.
+  if (is_one_of<Embedding, EmbeddingBag, LayerNorm, LieAutoencoder, OrthogonalConv1d,
+                OrthogonalConv2d>(module)) {
     return {LayerKind::LeftAlone, 1};
   }
   const LayerKind kind = is_one_of<Linear, Dense, RBM>(module) ? LayerKind::Linear

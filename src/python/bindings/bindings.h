@@ -17,5 +17,6 @@ using WithoutGil = py::call_guard<py::gil_scoped_release>;
 void bind_tags(py::module_& module);
 void bind_optimizers(py::module_& module);
 void bind_models(py::module_& module);
+void bind_networks(py::module_& module);
 
 } // namespace liestack::python

@@ -270,7 +270,8 @@ void bind_stacks(py::module_& module) {
             }
           },
           InOwnSettings())
-      .def("certified_radius", certified_radius, InOwnSettings())
+      .def("certified_radius", py::overload_cast<const Stack&, const at::Tensor&>(certified_radius),
+           InOwnSettings())
       .def("predict", predict, InOwnSettings())
       .def(
           "save", [](const Stack& stack, const std::string& path) { save_stack(stack, path); },

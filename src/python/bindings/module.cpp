@@ -39,6 +39,8 @@ void translate(std::exception_ptr thrown) {
     raise("NonFiniteGradientError", error);
   } catch (const DivergenceError& error) {
     raise("DivergenceError", error);
+  } catch (const NotCertifiableError& error) {
+    raise("NotCertifiableError", error);
   } catch (const c10::Error& error) {
     is_out_of_memory(error) ? torch::translate_exception_to_python(thrown) : raise("Error", error);
   }
@@ -57,6 +59,7 @@ PYBIND11_MODULE(_core, module) {
   bind_tags(module);
   bind_optimizers(module);
   bind_models(module);
+  bind_networks(module);
 }
 
 } // namespace liestack::python

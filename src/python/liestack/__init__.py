@@ -3,10 +3,14 @@
     liestack.make_orthogonal(model)
     optimizer = liestack.StiefelAdamW(model.parameters(), lr=1e-3)
 
-`liestack.sklearn` has the estimators.
+`liestack.nn` has modules that keep distances, and `liestack.sklearn` has the estimators.
 """
 
-from liestack import _version_check  # noqa: F401  It must come before the extension.
+from liestack import (
+    _version_check,  # noqa: F401  It must come before the extension.
+    nn,
+)
+from liestack._certificates import certified_radius, lipschitz_bound, radius_loss
 from liestack._core import (
     LBFGSStatus,
     geodesic,
@@ -16,7 +20,7 @@ from liestack._core import (
     project_tangent,
     riemannian_gradient,
 )
-from liestack._errors import DivergenceError, Error, NonFiniteGradientError
+from liestack._errors import DivergenceError, Error, NonFiniteGradientError, NotCertifiableError
 from liestack._optim import (
     StiefelAdagrad,
     StiefelAdam,
@@ -35,6 +39,11 @@ from liestack._tags import (
 )
 
 __all__ = [
+    "NotCertifiableError",
+    "certified_radius",
+    "lipschitz_bound",
+    "nn",
+    "radius_loss",
     "DivergenceError",
     "Error",
     "LBFGSStatus",

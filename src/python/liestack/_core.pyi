@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from torch import Tensor
 
@@ -67,6 +67,62 @@ def geodesic(x: Tensor, v: Tensor) -> Tensor:
 def nearest_orthonormal(matrix: Tensor) -> Tensor:
     """The polar factor of `matrix`."""
 
+class Link:
+    name: str
+    forward: Callable[[Tensor], Tensor]
+
+class Convolution:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: Sequence[int],
+        stride: Sequence[int],
+        dilation: Sequence[int],
+        padding: Sequence[int],
+        groups: int,
+        mode: str,
+        /,
+    ) -> None: ...
+    def new_factors(self, like: Tensor, /) -> list[Tensor | None]: ...
+    def kernel(self, *factors: Tensor | None) -> Tensor: ...
+    def forward(self, input: Tensor, /, *factors_and_bias: Tensor | None) -> Tensor: ...
+    def link(self, *factors_and_bias: Tensor | None) -> Link: ...
+
+def max_min(input: Tensor, dim: int, /) -> Tensor: ...
+def rearranging_link(apply: Callable[[Tensor], Tensor], /) -> Link: ...
+def identity_link(drops: bool, /) -> Link: ...
+def max_min_link(dim: int, /) -> Link: ...
+def activation_link(kind: str, apply: Callable[[Tensor], Tensor], parameter: float, /) -> Link: ...
+def prelu_link(slopes: Tensor, /) -> Link: ...
+def averaging_link(apply: Callable[[Tensor], Tensor], /) -> Link: ...
+def batch_norm_link(
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    eps: float,
+    is_training: bool,
+    /,
+) -> Link: ...
+def linear_link(weight: Tensor, bias: Tensor | None, /) -> Link: ...
+def convolution_link(
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+    mode: str,
+    padding: Sequence[int],
+    /,
+) -> Link: ...
+def refuse_module(name: str, reason: str, /) -> NoReturn: ...
+def check_softplus(name: str, threshold: float, /) -> None: ...
+def bound_of_chain(chain: list[Link], tensors: list[Tensor], example: Tensor, /) -> float: ...
+def radii_of_chain(chain: list[Link], tensors: list[Tensor], inputs: Tensor, /) -> Tensor: ...
+def loss_of_chain(
+    chain: list[Link], inputs: Tensor, labels: Tensor, radius: float, softness: float, /
+) -> Tensor: ...
 def check_retraction(name: str, /) -> None: ...
 
 class Stepper:

@@ -11,3 +11,7 @@ class DivergenceError(Error):
 
 class NonFiniteGradientError(DivergenceError):
     """A step would have met NaN or Inf, in a gradient or by overflow, and has changed nothing."""
+
+
+class NotCertifiableError(Error):
+    """The network is not of a kind for which a bound can be proven."""

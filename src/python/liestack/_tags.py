@@ -81,6 +81,8 @@ def _layout_of(layer: nn.Module) -> tuple[LayerKind, int]:
 def _kind_of(layer: nn.Module) -> LayerKind:
     if isinstance(layer, nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm):
         return LayerKind.LEFT_ALONE
+    if getattr(layer, "_tags_itself", False):
+        return LayerKind.LEFT_ALONE
     if isinstance(layer, nn.Bilinear):
         return LayerKind.BILINEAR
     # A square matrix does not show which side is the outputs, but Hugging Face's layers say so.

@@ -19,9 +19,4 @@ constexpr double kSelfCorrecting = 0.9;
 /// `DivergenceError` for one that has overflowed.
 void follow_long_geodesic(Backend& backend, Move move);
 
-/// A Newton–Schulz step towards the nearest orthonormal matrices.
-inline void remove_drift(Backend& backend, const at::Tensor& x) {
-  add_change(backend, x, {{-0.5, x, backend.gram_less_identity(x)}});
-}
-
 } // namespace liestack::detail

@@ -72,4 +72,8 @@ void add_change(Backend& backend, const at::Tensor& x, c10::ArrayRef<Product> pr
   backend.assign(x, {{1, x}, {1, change}});
 }
 
+void remove_drift(Backend& backend, const at::Tensor& x) {
+  add_change(backend, x, {{-0.5, x, backend.gram_less_identity(x)}});
+}
+
 } // namespace liestack::detail

@@ -70,4 +70,7 @@ class Motion {
 /// x += Σ products, which is rounded to the size of the sum before it is to that of `x`.
 void add_change(Backend& backend, const at::Tensor& x, c10::ArrayRef<Product> products);
 
+/// A Newton–Schulz step towards the nearest orthonormal matrices.
+void remove_drift(Backend& backend, const at::Tensor& x);
+
 } // namespace liestack::detail

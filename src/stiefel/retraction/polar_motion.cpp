@@ -20,7 +20,9 @@ namespace {
 // on it could turn the step round.
 constexpr double kLargestRawExcess = 0.5;
 
-// Past this condition of I + E, the series loses digits.
+// Past the first condition of I + E, the rounding of E shows in the result. Past the second, the
+// series loses digits too.
+constexpr double kLargestExactCondition = 3;
 constexpr double kLargestSeriesCondition = 5;
 
 // Past this ‖E‖, too little of X is left in Y.
@@ -114,6 +116,7 @@ class PolarMotion : public Motion {
 
   // The eigenvalues of E lie between `least` and `most`.
   void retract(double least, double most) {
+    const bool magnifies_rounding = 1 + most > kLargestExactCondition * (1 + least);
     while (1 + most > kLargestSeriesCondition * (1 + least)) {
       std::tie(least, most) = narrow(least, most);
     }
@@ -121,6 +124,9 @@ class PolarMotion : public Motion {
     const at::Tensor k = excess_.polynomial(inverse_root_series(least, most, y_.scalar_type()));
     backend_.multiply(move_.x, {}, {{1, y_, k}});
     backend_.assign(move_.x, {{1, move_.x}, {1, y_}});
+    if (magnifies_rounding) {
+      remove_drift(backend_, move_.x);
+    }
   }
 
   void project_and_retract() {

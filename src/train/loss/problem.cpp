@@ -29,8 +29,9 @@ at::Tensor loss_of_each_row(const Problem& problem, const at::Tensor& output,
                             const at::Tensor& targets) {
   const FineTuneOptions& options = problem.options;
   const at::Tensor each = problem.supervision.losses(
-      options.radius() > 0 ? radius_logits(problem.stack, output, targets, options.radius(),
-                                           options.radius_softness())
+      options.radius() > 0 ? radius_logits(rows_with_gains(*problem.layers.back()),
+                                           stretch_apart_from_weights(problem.stack), output,
+                                           targets, options.radius(), options.radius_softness())
                            : output,
       targets, options.label_smoothing());
   const double decay = options.head_decay();

@@ -87,6 +87,17 @@ TEST(PolarRetraction, SingularValuesStayAtOneOver100000Steps) {
   }
 }
 
+// Equal terms round alike, and a long step magnifies that.
+TEST(PolarRetraction, AConstantGradientOfAnyNormLeavesNoDrift) {
+  const at::Tensor start = tagged_parameter(1024, 128, at::kFloat);
+  for (const double norm : {0.2, 0.7, 1.3, 2.0, 5.0, 13.0, 30.0}) {
+    const at::Tensor weight = copy_of(start);
+    StiefelSGD optimizer({weight}, norm / std::sqrt(start.numel()), Retraction::Polar);
+    step_with(optimizer, at::ones_like(weight));
+    EXPECT_THAT(at::linalg_svdvals(exact(weight)), IsNear(at::ones(128), 5e-6)) << norm;
+  }
+}
+
 // A shift of the matrix changes only the gradient's normal part, to either side. Taken raw, it
 // would turn the step round, or make the momentum grow.
 TEST(PolarRetraction, FindsTheLeastEigenvectorsWhateverTheNormalPart) {
