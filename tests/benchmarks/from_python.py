@@ -61,13 +61,12 @@ def by_pogo(starts, lr):
 
 
 # POGO's Adam scales a whole matrix to length 1, so its rates are others.
-RATES = [2e-3, 4e-3, 8e-3, 1.6e-2]
+RATES = [2.5e-4, 5e-4, 1e-3]
 TRAINERS = {
     "liestack, polar": (by_liestack, RATES),
-    "liestack, Muon": (partial(by_liestack, kind=liestack.StiefelMuon), RATES),
     "liestack, geodesic": (partial(by_liestack, retraction="geodesic"), RATES),
-    "geoopt": (by_geoopt, RATES),
-    "pogo": (by_pogo, [0.25, 0.5, 1, 2]),
+    "liestack, Muon": (partial(by_liestack, kind=liestack.StiefelMuon), [1e-3, 2e-3, 4e-3]),
+    "pogo": (by_pogo, [0.125, 0.25, 0.5]),
 }
 
 
@@ -130,14 +129,9 @@ def measure(mnist_folder):
         yield f"StiefelAdam, {count} of 8x4: {microseconds_of_tiny_step(count):.0f} microseconds"
     for name, (make, rates) in TRAINERS.items():
         if importlib.util.find_spec(name.split(",")[0]):
-            best, best_rate = 10, None
             for lr in rates:
-                runs = (
-                    seconds_to_accuracy(make, lr, images, labels, 1.5 * best, s) for s in range(3)
-                )
-                if (seconds := statistics.mean(runs)) < best:
-                    best, best_rate = seconds, lr
-            yield f"To 97% on MNIST by {name}: {best:.1f} s at the rate {best_rate}"
+                times = [seconds_to_accuracy(make, lr, images, labels, 30, seed) for seed in [0, 1]]
+                yield f"To 97% on MNIST by {name} at the rate {lr}: {statistics.mean(times):.1f} s"
     with threadpool_limits(1):
         for name, speedup in rbm_speedups(images).items():
             yield f"RBM {name}: {speedup:.1f} times as fast as BernoulliRBM"

@@ -50,10 +50,12 @@ Settings max_min_stack() {
 Settings max_min_stack_for_all_labels() {
   Settings settings = max_min_stack();
   settings.pretrain_batch = 1024;
-  settings.batch = 750;
-  settings.least_steps = 1600;
-  settings.lr = 9e-3;
-  settings.label_smoothing = 0.03;
+  settings.epochs = 22;
+  settings.batch = 600;
+  settings.lr = 8e-3;
+  settings.input_dropout = 0.08;
+  settings.dropout = 0.03;
+  settings.label_smoothing = 0.05;
   return settings;
 }
 
@@ -131,7 +133,7 @@ Settings train_defaults(const Choice& choice) {
   if (choice.labels > 0) { // Unlike `least_steps`, this does not follow --batch.
     settings.batch = 100;
     settings.epochs = epochs_for(kLeastSteps, settings, choice.labels);
-  } else if (settings.least_steps == 0) {
+  } else {
     settings.least_steps = kLeastSteps;
   }
   return settings;
