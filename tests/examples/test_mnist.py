@@ -38,7 +38,7 @@ def test_the_defaults_reach_98_percent_in_a_model_that_python_runs(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        "--method none --activation tanh",
+        "--method none --activation tanh --retraction polar",
         "--paper --lr 0.03",
         "--method rbm-cd --k 2",
         "--method rbm-reba",
@@ -54,6 +54,7 @@ def test_every_method_learns_and_both_of_its_files_evaluate_alike(data, tmp_path
     succeed("mnist", "train", "--data", data, "--out", tmp_path, *sizes, *options.split())
     accuracy = metrics(tmp_path)["test_accuracy_after_fine_tuning"]
     assert accuracy > 0.7
+    assert ("polar" in options) == ("polar" in str(metrics(tmp_path)["plans"]))
 
     exported, saved = (
         succeed("mnist", "evaluate", "--data", data, "--model", tmp_path / name)

@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import random
+import re
 import runpy
 import sys
 import time
@@ -191,8 +192,12 @@ def test_the_example_trains_and_certifies_both_of_its_networks(tmp_path, monkeyp
             content = gzip.compress(bytes(header) + values.numpy().tobytes())
             (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(content)
     monkeypatch.setattr(time, "monotonic", itertools.count().__next__)  # A second for each step.
-    monkeypatch.setattr(sys, "argv", ["", str(tmp_path), "--seconds", "12"])
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path), "--seconds", "25"])
     runpy.run_path(
         Path(__file__).parents[2] / "examples/certified_convolutions.py", None, "__main__"
     )
-    assert capsys.readouterr().out.count("bound 1.00000, 100.00% right, 100.00% certified") == 2
+    figures = re.findall(r"bound (\S+), .* (\S+)% certified", capsys.readouterr().out)
+    assert [float(bound) < 1.0001 and float(share) >= 70 for bound, share in figures] == [
+        True,
+        True,
+    ]

@@ -38,6 +38,18 @@ def digits():
     return (datasets.load_digits().data[:600] > 7).astype(float)
 
 
+@pytest.mark.parametrize("kind", [LieAutoencoder, StackClassifier])
+def test_the_retraction_reaches_every_stage_and_does_as_well(kind, digits):
+    y = datasets.load_digits().target[:600]
+    polar, geodesic = (
+        kind(epochs=20, retraction=name, random_state=SEED).fit(digits, y)
+        for name in ["polar", "geodesic"]
+    )
+    assert {plan["retraction"] for plan in polar.plan_.values()} == {"polar"}
+    assert polar.loss_curve_ != geodesic.loss_curve_
+    assert polar.loss_curve_[-1] < 1.2 * geodesic.loss_curve_[-1]
+
+
 @pytest.fixture(scope="module")
 def machine(digits):
     return RBM(12, random_state=SEED).fit(digits)

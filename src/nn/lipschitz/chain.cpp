@@ -74,8 +74,10 @@ struct MeasuredChain {
 
 // A last linear layer is the head, whose rows give tighter radii than its norm.
 std::optional<Link> take_head(Links& chain) {
-  const auto last = std::find_if(chain.rbegin(), chain.rend(),
-                                 [](const Link& link) { return !link.is_identity; });
+  auto last = chain.rbegin();
+  while (last != chain.rend() && last->is_identity) {
+    ++last;
+  }
   if (last == chain.rend() || !last->weight.defined()) {
     return std::nullopt;
   }

@@ -95,7 +95,7 @@ Link prelu_link(const at::Tensor& slopes) {
   return link;
 }
 
-Link averaging_link(Map apply) {
+Link averaging_link(const Map& apply) {
   return {[apply](const at::Tensor& row) { return schur_bound(apply, row); },
           [apply](Enclosure& x, double stretch) {
             const auto terms = static_cast<double>(x.values.size(-1) * x.values.size(-2));

@@ -52,7 +52,7 @@ Link activation_link(const std::string& kind, Map apply, double parameter = 0);
 Link prelu_link(const at::Tensor& slopes);
 
 /// Any average pooling along one or two axes.
-Link averaging_link(Map apply);
+Link averaging_link(const Map& apply);
 
 /// The weight and the bias may be undefined, as may the statistics of a layer that keeps none.
 Link batch_norm_link(const at::Tensor& weight, const at::Tensor& bias, const at::Tensor& mean,

@@ -48,7 +48,7 @@ struct SparseLinear : torch::autograd::Function<SparseLinear> {
     context->save_for_backward({places, values, centre});
     const int64_t width = weight.size(1);
     const at::Tensor result = weight.new_empty({weight.size(0), rows});
-    float* const all = result.data_ptr<float>();
+    auto* const all = result.data_ptr<float>();
     for_each_item(weight.size(0), width, [&](int64_t output) {
       const float* factors = weight.const_data_ptr<float>() + (output * width);
       float* sums = all + (output * rows);
@@ -66,7 +66,7 @@ struct SparseLinear : torch::autograd::Function<SparseLinear> {
     const at::Tensor upstream = outputs[0].t().contiguous();
     const at::Tensor gradient = upstream.sum(1).neg_().outer(saved[2]);
     const int64_t width = gradient.size(1);
-    float* const all = gradient.data_ptr<float>();
+    auto* const all = gradient.data_ptr<float>();
     for_each_item(gradient.size(0), width, [&](int64_t output) {
       const float* slopes = upstream.const_data_ptr<float>() + (output * upstream.size(1));
       float* sums = all + (output * width);

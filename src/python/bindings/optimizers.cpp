@@ -32,14 +32,17 @@ template <typename AnyRule> std::unique_ptr<detail::Rule> rule_of(const py::dict
   return rule;
 }
 
-const std::map<std::string, std::unique_ptr<detail::Rule> (*)(const py::dict&)> kRules{
-    {"sgd", rule_of<detail::SGDRule>},         {"adam", rule_of<detail::AdamRule>},
-    {"adamw", rule_of<detail::AdamWRule>},     {"rmsprop", rule_of<detail::RMSpropRule>},
-    {"adagrad", rule_of<detail::AdagradRule>}, {"muon", rule_of<detail::MuonRule>}};
+std::unique_ptr<detail::Rule> rule_of_kind(const std::string& kind, const py::dict& group) {
+  static const std::map<std::string, std::unique_ptr<detail::Rule> (*)(const py::dict&)> kRules{
+      {"sgd", rule_of<detail::SGDRule>},         {"adam", rule_of<detail::AdamRule>},
+      {"adamw", rule_of<detail::AdamWRule>},     {"rmsprop", rule_of<detail::RMSpropRule>},
+      {"adagrad", rule_of<detail::AdagradRule>}, {"muon", rule_of<detail::MuonRule>}};
+  return kRules.at(kind)(group);
+}
 
 /// The rule of one group, and the keys of its state.
 struct GroupRule {
-  GroupRule(const std::string& kind, const py::dict& group) : rule(kRules.at(kind)(group)) {
+  GroupRule(const std::string& kind, const py::dict& group) : rule(rule_of_kind(kind, group)) {
     for (const std::string_view name : rule->state_names()) {
       keys.emplace_back(name.data(), name.size());
     }

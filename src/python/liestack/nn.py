@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.jit import is_scripting  # type: ignore[attr-defined]
 
 from liestack import _core
 from liestack._errors import Error
@@ -91,7 +92,7 @@ class _OrthogonalConv(nn.Module):
         return kernel.clone()
 
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and not torch.compiler.is_compiling():
+        if not is_scripting() and not torch.compiler.is_compiling():
             return self._convolution().forward(  # type: ignore[no-any-return]
                 input, self.filters, self.shifts, self.lift, self.bias
             )
@@ -150,6 +151,6 @@ class MaxMin(nn.Module):
         self.dim = dim
 
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and not torch.compiler.is_compiling():
+        if not is_scripting() and not torch.compiler.is_compiling():
             return _core.max_min(input, self.dim)
         return torch.ops.liestack.max_min(input, self.dim)  # type: ignore[no-any-return]

@@ -9,6 +9,8 @@
 #include <torch/nn/modules/pooling.h>
 #include <torch/serialize.h>
 
+#include <numbers>
+
 namespace {
 
 using torch::nn::Sequential;
@@ -84,7 +86,7 @@ TEST_F(ConvolutionalNetwork, ItsExportedFileTakesOtherBatches) {
 TEST_F(ConvolutionalNetwork, ItsRadiusIsTheLeadOverTheDistanceOfTheHeadsRows) {
   EXPECT_NEAR(lipschitz_bound(network, images), 1, 1e-5);
   const at::Tensor best = std::get<0>(network->forward(images).topk(2));
-  const at::Tensor radii = (best.select(1, 0) - best.select(1, 1)) / std::sqrt(2);
+  const at::Tensor radii = (best.select(1, 0) - best.select(1, 1)) / std::numbers::sqrt2;
   EXPECT_THAT(certified_radius(network, images), IsNear(radii, 3e-3));
   EXPECT_TRUE(certified_radius(network, images).lt(radii).all().item<bool>());
 }
@@ -113,6 +115,7 @@ TEST(LipschitzBound, KnowsTorchsModules) {
 
 struct DoubledLinear : torch::nn::LinearImpl {
   using LinearImpl::LinearImpl;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): that is the case under test.
   at::Tensor forward(const at::Tensor& x) { return 2 * LinearImpl::forward(x); }
 };
 
