@@ -56,7 +56,7 @@ def test_a_trained_layer_is_orthogonal_and_a_refused_one_could_not_be():
             assert "would skip pixels" in str(error)
             refused += 1
             free = plain(**arguments)
-            free.register_forward_pre_hook(lambda _, x, axes=axes: x[0].repeat(1, 1, *[6] * axes))
+            free.register_forward_pre_hook(lambda _, x, axes=axes: x[0].repeat(1, 1, *[12] * axes))
             matrix = matrix_of(free, [free.in_channels, *(2 * s for s in free.stride)])
             full = min(len(matrix), arguments["out_channels"] * 2**axes)
             assert torch.linalg.matrix_rank(matrix) < full, arguments
