@@ -41,7 +41,7 @@ class _OrthogonalConv(nn.Module):
     __jit_unused_properties__: ClassVar[list[str]] = ["weight"]
     _tags_itself = True
     _axes: ClassVar[int]
-    _padding: list[int]
+    _arguments: tuple[int, int, list[int], list[int], list[int], list[int], int, str]
 
     def __init__(
         self,
@@ -62,9 +62,11 @@ class _OrthogonalConv(nn.Module):
         self.kernel_size = tuple(_for_each_axis("kernel_size", kernel_size, self._axes))
         self.stride = tuple(_for_each_axis("stride", stride, self._axes))
         self.dilation = tuple(_for_each_axis("dilation", dilation, self._axes))
-        self._padding = padding_as_list(padding, self._axes)
-        self.padding = padding if isinstance(padding, str) else tuple(self._padding)
+        ends = padding_as_list(padding, self._axes)
+        self.padding = padding if isinstance(padding, str) else tuple(ends)
         self.padding_mode = padding_mode
+        sizes = list(self.kernel_size), list(self.stride), list(self.dilation), ends
+        self._arguments = in_channels, out_channels, *sizes, groups, padding_mode
         like = torch.empty(0, device=device, dtype=dtype)
         factors = self._convolution().new_factors(like)
         self.filters, self.shifts, self.lift = (_as_parameter(factor) for factor in factors)
@@ -73,16 +75,7 @@ class _OrthogonalConv(nn.Module):
     @torch.jit.unused
     def _convolution(self) -> Any:
         if self not in _CONVOLUTIONS:
-            _CONVOLUTIONS[self] = _core.Convolution(
-                self.in_channels,
-                self.out_channels,
-                self.kernel_size,
-                self.stride,
-                self.dilation,
-                self._padding,
-                self.groups,
-                self.padding_mode,
-            )
+            _CONVOLUTIONS[self] = _core.Convolution(*self._arguments)
         return _CONVOLUTIONS[self]
 
     @property
@@ -97,19 +90,7 @@ class _OrthogonalConv(nn.Module):
                 input, self.filters, self.shifts, self.lift, self.bias
             )
         return torch.ops.liestack.orthogonal_conv(  # type: ignore[no-any-return]
-            input,
-            self.filters,
-            self.shifts,
-            self.lift,
-            self.bias,
-            self.in_channels,
-            self.out_channels,
-            self.kernel_size,
-            self.stride,
-            self.dilation,
-            self._padding,
-            self.groups,
-            self.padding_mode,
+            input, self.filters, self.shifts, self.lift, self.bias, *self._arguments
         )
 
     def extra_repr(self) -> str:
