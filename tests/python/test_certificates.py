@@ -1,5 +1,6 @@
 """Bounds and radii of a user's own network, against explicit matrices and a search."""
 
+import copy
 import gzip
 import itertools
 import random
@@ -201,3 +202,42 @@ def test_the_example_trains_and_certifies_both_of_its_networks(tmp_path, monkeyp
         True,
         True,
     ]
+
+
+def test_softplus_is_certified_only_where_it_neither_overflows_nor_jumps():
+    with pytest.raises(liestack.NotCertifiableError, match="overflows"):
+        lipschitz_bound(nn.Softplus(100, threshold=100), torch.ones(1, 1))
+    network = nn.Sequential(nn.Softplus(), nn.Linear(1, 2)).double()
+    network[1].weight.data = torch.tensor([[1.0], [0.0]]).double()
+    network[1].bias.data = torch.tensor([0, 20 + 1e-9], dtype=torch.float64)
+    assert certified_radius(network, torch.full((1, 1), 20.0)) == 0
+
+
+def test_a_bound_is_the_same_in_inference_mode_and_at_any_scale():
+    layer, x = nn.Conv2d(2, 2, 3, stride=(2,)).double(), torch.zeros(1, 2, 5, 5)
+    bound = lipschitz_bound(layer, x)
+    with torch.inference_mode():
+        assert lipschitz_bound(layer, x) == bound
+    for scale in [2.0**-600, 2.0**600]:
+        scaled = copy.deepcopy(layer)
+        scaled.weight.data *= scale
+        assert lipschitz_bound(scaled, x) / scale == pytest.approx(bound)
+
+
+def test_a_bound_follows_the_padding_that_torch_applies():
+    layer = nn.Conv2d(1, 1, 3, padding=2, padding_mode="replicate")
+    layer.weight.data.fill_(1)
+    layer.padding = (0, 0)
+    assert 1 <= bound_over_norm(layer, [1, 10, 10]) <= 1.3
+
+
+@pytest.mark.parametrize(
+    "modules",
+    [
+        [nn.Unflatten(0, (1, -1)), nn.AvgPool2d((3, 1), 1, (1, 0)), nn.Flatten(0, 1)],
+        [nn.BatchNorm1d(2, eps=1e-60).eval().apply(lambda m: m.running_var.zero_())],
+    ],
+)
+def test_mixed_rows_and_a_division_by_zero_are_refused(modules):
+    with pytest.raises(liestack.NotCertifiableError):
+        certified_radius(nn.Sequential(*modules), torch.eye(2))

@@ -167,3 +167,31 @@ def test_max_min_sorts_neighbouring_channels(shape, dim):
     expected = torch.cat([pair.sort(dim, descending=True)[0] for pair in x.split(2, dim)], dim)
     assert torch.equal(MaxMin(dim)(x), expected)
     assert torch.autograd.gradcheck(MaxMin(dim), x)
+
+
+@pytest.mark.parametrize("tag", [liestack.make_orthonormal, liestack.make_orthogonal])
+def test_tagging_a_model_gives_a_convolution_back_the_tags_that_it_lost(tag):
+    layer = OrthogonalConv2d(2, 16, 3, stride=2, groups=2)
+    layer.load_state_dict({k: v.clone() for k, v in layer.state_dict().items()}, assign=True)
+    assert tag(layer) == ["filters", "shifts", "lift"]
+    optimizer = liestack.StiefelAdam(layer.parameters(), 0.1)
+    layer(torch.randn(3, 2, 4, 4)).sin().sum().backward()
+    optimizer.step()
+    values = torch.linalg.svdvals(matrix_of(layer, [2, 4, 4]))
+    assert (values - 1).abs().max() < 1e-5
+
+
+def test_its_attributes_make_the_ordinary_convolution_and_cannot_change():
+    layer, x = OrthogonalConv2d(2, 4, 3, stride=2), torch.randn(3, 2, 6, 6)
+    plain = nn.Conv2d(2, 4, 3, layer.stride, layer.padding, padding_mode=layer.padding_mode)
+    plain.weight.data, plain.bias.data = layer.weight, layer.bias
+    torch.testing.assert_close(plain(x), layer(x))
+    with pytest.raises(AttributeError, match="fixed"):
+        layer.stride = (1, 1)
+
+
+def test_empty_axes_and_complex_numbers_are_refused():
+    with pytest.raises(liestack.Error, match="without pixels"):
+        OrthogonalConv1d(2, 2, 3)(torch.zeros(1, 2, 0))
+    with pytest.raises(liestack.Error, match="real"):
+        OrthogonalConv1d(2, 2, 3, dtype=torch.cfloat)(torch.zeros(1, 2, 4, dtype=torch.cfloat))

@@ -16,6 +16,8 @@ constexpr std::array kBorderNames{"zeros", "circular", "reflect", "replicate"};
 
 // Torch's circular padding is slower, and wraps round only once.
 at::Tensor wrapped(const at::Tensor& input, int64_t dim, int64_t before, int64_t after) {
+  TORCH_CHECK(input.sym_size(dim) > 0, "an axis without pixels cannot be padded, got shape ",
+              input.sym_sizes());
   at::Tensor turns = input;
   while (turns.sym_size(dim) < std::max(before, after)) {
     turns = at::cat({turns, turns}, dim);
@@ -46,6 +48,14 @@ void ConvGeometry::pad_to_keep_size(at::IntArrayRef kernel) {
     const int64_t needed = std::max<int64_t>(0, extent(axis, kernel[axis]) - stride[axis]);
     after[axis] = (needed + 1) / 2;
     before[axis] = stride[axis] == 1 ? needed / 2 : after[axis];
+  }
+}
+
+void ConvGeometry::pad_as_listed(at::IntArrayRef ends) {
+  before = after = std::vector<int64_t>(axes());
+  for (size_t axis = 0; axis < axes(); ++axis) {
+    before[axis] = ends.at(2 * (axes() - 1 - axis));
+    after[axis] = ends.at((2 * (axes() - 1 - axis)) + 1);
   }
 }
 

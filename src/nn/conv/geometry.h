@@ -24,6 +24,9 @@ struct ConvGeometry {
   /// that is torch's "same".
   void pad_to_keep_size(at::IntArrayRef kernel);
 
+  /// Takes both ends of each axis from a list as `at::pad` takes it.
+  void pad_as_listed(at::IntArrayRef ends);
+
   /// `input` with its padding.
   [[nodiscard]] at::Tensor padded(at::Tensor input) const;
 

@@ -107,10 +107,16 @@ int64_t OrthogonalConvolution::shift_count() const {
   return shifted_ == 1 ? 0 : c10::sum_integers(arguments_.kernel) - c10::sum_integers(patch_);
 }
 
+std::array<int64_t, 3> OrthogonalConvolution::stacks() const {
+  // With patches of one pixel, the filters can do the lift's work.
+  const bool has_lift = shifted_ > inputs_ && patch_size_ > 1;
+  const int64_t groups = arguments_.groups;
+  return {groups, shift_count() * groups, has_lift ? groups : 0};
+}
+
 OrthogonalConvolution::Factors OrthogonalConvolution::new_factors(
     const at::TensorOptions& options) const {
-  const auto drawn = [&](int64_t each, int64_t rows, int64_t columns) {
-    const int64_t count = each * arguments_.groups;
+  const auto drawn = [&](int64_t count, int64_t rows, int64_t columns) {
     if (count == 0) {
       return at::Tensor();
     }
@@ -118,15 +124,15 @@ OrthogonalConvolution::Factors OrthogonalConvolution::new_factors(
     make_orthonormal(factor, OrthonormalOptions().stack(count));
     return factor;
   };
-  // With patches of one pixel, the filters can do the lift's work.
-  const bool has_lift = shifted_ > inputs_ && patch_size_ > 1;
-  return {drawn(1, outputs_, (has_lift ? shifted_ : inputs_) * patch_size_),
-          drawn(shift_count(), shifted_ / 2, shifted_), drawn(has_lift ? 1 : 0, shifted_, inputs_)};
+  const auto [filters, shifts, lifts] = stacks();
+  return {drawn(filters, outputs_, (lifts > 0 ? shifted_ : inputs_) * patch_size_),
+          drawn(shifts, shifted_ / 2, shifted_), drawn(lifts, shifted_, inputs_)};
 }
 
 at::Tensor OrthogonalConvolution::composed(const Factors& factors) const {
   const FullPrecision scope;
   const auto& [filters, shifts, lift] = factors;
+  TORCH_CHECK(!filters.is_complex(), "an orthogonal convolution must be real");
   const int64_t groups = arguments_.groups;
   const auto exact = [](const at::Tensor& factor) {
     return factor.to(at::toOpMathType(factor.scalar_type()));

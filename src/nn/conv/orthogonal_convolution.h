@@ -33,6 +33,9 @@ class OrthogonalConvolution {
   /// It throws if no orthogonal operator has these arguments.
   explicit OrthogonalConvolution(ConvArguments arguments);
 
+  /// How many matrices each factor holds.
+  [[nodiscard]] std::array<int64_t, 3> stacks() const;
+
   /// Random, tagged, and with those `options`.
   [[nodiscard]] Factors new_factors(const at::TensorOptions& options) const;
 

@@ -7,6 +7,7 @@
 #include "support/float_types.h"
 #include "support/interrupt.h"
 
+#include <c10/core/InferenceMode.h>
 #include <torch/types.h>
 
 namespace liestack::detail {
@@ -34,6 +35,20 @@ at::Tensor coarsest_of(const std::vector<at::Tensor>& parameters, const at::Tens
       .new_empty({0});
 }
 
+// A reshaping of the batch's axis cannot keep both one row and two.
+void take_through(const Link& link, Enclosure& x) {
+  const at::Tensor input = x.values;
+  try {
+    link.enclose(x, 1);
+  } catch (const c10::Error& error) {
+    refuse_module(link.name, c10::str("cannot take rows of shape ", input.sizes().slice(1), ": ",
+                                      first_line(error)));
+  }
+  if (x.values.dim() < 2 || x.values.size(0) != input.size(0)) {
+    refuse_module(link.name, "does not keep the rows of a batch apart");
+  }
+}
+
 /// The links of a chain with their bounds, for rows of one shape.
 struct MeasuredChain {
   MeasuredChain(const Links& chain, const at::Tensor& like, const at::Tensor& inputs)
@@ -45,17 +60,11 @@ struct MeasuredChain {
       }
     }
     Enclosure x(row, {}, Arithmetic(like.scalar_type()));
+    Enclosure pair(at::cat({row, row}), {}, Arithmetic(like.scalar_type()));
     for (const Link& link : chain) {
       const at::Tensor input = x.values;
-      try {
-        link.enclose(x, 1);
-      } catch (const c10::Error& error) {
-        refuse_module(link.name, c10::str("cannot take rows of shape ", input.sizes().slice(1),
-                                          ": ", first_line(error)));
-      }
-      if (x.values.dim() < 2 || x.values.size(0) != 1) {
-        refuse_module(link.name, "does not keep the rows of a batch apart");
-      }
+      take_through(link, x);
+      take_through(link, pair);
       const double stretch = link.stretch(input);
       steps.emplace_back([&link, stretch](Enclosure& each) { link.enclose(each, stretch); });
       bound *= stretch;
@@ -108,12 +117,16 @@ void check_softplus(const std::string& name, double threshold) {
   if (!(threshold >= 20)) {
     refuse_module(name, c10::str("jumps at its threshold of ", threshold));
   }
+  if (threshold > 80) {
+    refuse_module(name, c10::str("overflows below its threshold of ", threshold));
+  }
 }
 
 double bound_of_chain(const Links& chain, const std::vector<at::Tensor>& parameters,
                       const at::Tensor& example) {
   check_is_batch(example);
   const FullPrecision scope;
+  const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
   const double bound = MeasuredChain(chain, coarsest_of(parameters, example), example).bound;
   TORCH_CHECK(!std::isnan(bound), "the network's weights hold NaN or Inf");
@@ -124,6 +137,7 @@ at::Tensor radii_of_chain(Links chain, const std::vector<at::Tensor>& parameters
                           const at::Tensor& inputs) {
   check_is_batch(inputs);
   const FullPrecision scope;
+  const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
   const at::Tensor like = coarsest_of(parameters, inputs);
   const std::optional<Link> head = take_head(chain);

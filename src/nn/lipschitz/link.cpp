@@ -6,6 +6,7 @@
 
 #include <torch/types.h>
 
+#include <cfloat>
 #include <map>
 
 namespace liestack::detail {
@@ -81,7 +82,16 @@ Link activation_link(const std::string& kind, Map apply, double parameter) {
   const double constant = kind == "Softplus"    ? 1 / size
                           : kind == "LeakyReLU" ? 0
                                                 : std::max(2.0, size);
-  return elementwise_link(std::move(apply), slopes.at(kind), constant);
+  Link link = elementwise_link(std::move(apply), slopes.at(kind), constant);
+  if (kind == "Softplus") {
+    // It turns linear with a jump of up to e⁻²⁰/β, both here and in the network.
+    link.enclose = [smooth = link.enclose, jump = std::exp(-20) / size](Enclosure& x,
+                                                                        double slope) {
+      smooth(x, slope);
+      x.error.at_row += 2 * jump * std::sqrt(x.values[0].numel());
+    };
+  }
+  return link;
 }
 
 Link prelu_link(const at::Tensor& slopes) {
@@ -119,6 +129,8 @@ Link batch_norm_link(const at::Tensor& weight, const at::Tensor& bias, const at:
   return {.stretch = [=](const at::Tensor& row) { return largest(row).item<double>(); },
           .enclose =
               [=](Enclosure& x, double stretch) {
+                TORCH_CHECK(variance.min().item<double>() + eps >= FLT_MIN,
+                            "its variance plus eps may round to 0");
                 const at::Tensor result =
                     at::batch_norm(x.values, in_float64(weight), in_float64(bias), in_float64(mean),
                                    in_float64(variance), /*training=*/false, 0, eps, false);
@@ -153,14 +165,18 @@ Link linear_link(const at::Tensor& weight, const at::Tensor& bias) {
 Link convolution_link(const ConvGeometry& geometry, const std::function<at::Tensor()>& kernel,
                       const at::Tensor& bias, const std::vector<at::Tensor>& orthonormal_factors) {
   const auto stretch = [=](const at::Tensor& row) {
-    const at::Tensor weight = in_float64(kernel()).detach();
+    // The bounds take squares, which must stay within range.
+    const at::Tensor given = in_float64(kernel()).detach();
+    const double unit = std::exp2(std::logb(given.abs().max().item<double>() + DBL_MIN));
+    const at::Tensor weight = given / unit;
     const auto bound = fourier_bound(geometry, weight, row.sizes()).item<double>();
     const bool is_batch = row.dim() == weight.dim();
-    return !orthonormal_factors.empty()
-               ? bound
-               : tightened_bound(
-                     bound, [&](const at::Tensor& x) { return geometry.convolve(x, weight, {}); },
-                     is_batch ? row : row.unsqueeze(0));
+    return unit *
+           (!orthonormal_factors.empty()
+                ? bound
+                : tightened_bound(
+                      bound, [&](const at::Tensor& x) { return geometry.convolve(x, weight, {}); },
+                      is_batch ? row : row.unsqueeze(0)));
   };
   // It is a product of the filters and the patches, in which each pixel stands once for each tap.
   const auto enclose = [=](Enclosure& x, double norm) {

@@ -31,6 +31,13 @@ void link_if(torch::nn::Module& module, std::optional<Link>& link, const Make& m
   (attempt(dynamic_cast<Impls*>(&module)), ...);
 }
 
+/// Reads the padding that a convolution fixed when it was built, which only derived classes see.
+template <typename Convolution> struct WithPadding : Convolution {
+  static const std::vector<int64_t>& of(const Convolution& layer) {
+    return layer.*&WithPadding::_reversed_padding_repeated_twice;
+  }
+};
+
 template <typename Convolution> Link link_of_plain_convolution(const Convolution& layer) {
   const auto& options = layer.options;
   const auto list = [](at::IntArrayRef sizes) { return sizes.vec(); };
@@ -42,8 +49,10 @@ template <typename Convolution> Link link_of_plain_convolution(const Convolution
       : std::holds_alternative<torch::enumtype::kReflect>(mode)  ? detail::Border::Reflect
                                                                  : detail::Border::Replicate};
   geometry.before = geometry.after = std::vector<int64_t>(geometry.axes());
-  if (const auto* given =
-          std::get_if<std::decay_t<decltype(options.stride())>>(&options.padding())) {
+  if (geometry.border != detail::Border::Zeros) {
+    geometry.pad_as_listed(WithPadding<Convolution>::of(layer));
+  } else if (const auto* given =
+                 std::get_if<std::decay_t<decltype(options.stride())>>(&options.padding())) {
     geometry.before = geometry.after = list(*given);
   } else if (std::holds_alternative<torch::enumtype::kSame>(options.padding())) {
     geometry.pad_to_keep_size(options.kernel_size());

@@ -74,6 +74,8 @@ Constraint constraint_by_layer(const LayerParameter& parameter, Layer layer, boo
     }
     return value.dim() == 3 && long_dimensions(value) == 3 ? constraint_by_stacks(parameter, layer)
                                                            : Constraint();
+  case LayerKind::OrthonormalFactors:
+    return {constraint_of(value) ? 0 : blocks};
   case LayerKind::Linear:
     return {name == "weight" ? 1 : 0};
   case LayerKind::Convolution:
@@ -120,7 +122,7 @@ Constraint constraint_for(const LayerParameter& parameter, Layer layer, bool has
   if (!constraint || !is_users) {
     constraint = constraint_by_layer(parameter, layer, has_lengths);
   }
-  constraint.has_lengths = has_lengths;
+  constraint.has_lengths = has_lengths && parameter.kind != LayerKind::OrthonormalFactors;
   return constraint;
 }
 

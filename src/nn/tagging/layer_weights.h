@@ -6,9 +6,10 @@
 namespace liestack::detail {
 
 enum class LayerKind : uint8_t {
-  Unknown,           ///< Judged by the parameters that it holds.
-  UnknownTransposed, ///< Likewise, but it is known to store matrices as `[in, out]`.
-  LeftAlone,         ///< An embedding, a norm or a Lie layer.
+  Unknown,            ///< Judged by the parameters that it holds.
+  UnknownTransposed,  ///< Likewise, but it is known to store matrices as `[in, out]`.
+  LeftAlone,          ///< An embedding, a norm or a Lie layer.
+  OrthonormalFactors, ///< An orthogonal convolution, which needs a tag only if it has lost one.
   Bilinear,
   Linear,
   Convolution,
@@ -24,8 +25,8 @@ struct LayerParameter {
   at::Tensor value;
   LayerKind kind;
 
-  /// The groups of a convolution, the gates of a recurrent layer, the heads of attention, or the
-  /// experts that an unknown layer says it has.
+  /// The groups of a convolution, the gates of a recurrent layer, the heads of attention, the
+  /// matrices in a factor, or the experts that an unknown layer says it has.
   int64_t blocks;
 };
 

@@ -1,6 +1,7 @@
 #include "liestack/nn/lie_autoencoder.h"
 #include "liestack/nn/orthogonal_conv.h"
 #include "liestack/nn/rbm.h"
+#include "nn/conv/orthogonal_convolution.h"
 #include "nn/tagging/layer_weights.h"
 
 #include <torch/nn/modules/activation.h>
@@ -33,8 +34,23 @@ std::optional<Layout> convolution_layout(const torch::nn::Module& module) {
   return std::nullopt;
 }
 
-Layout layout_of(const torch::nn::Module& module) {
+template <typename Convolution>
+Layout layout_of_factor(const Convolution& layer, const std::string& name) {
+  const auto [filters, shifts, lifts] = layer.convolution().stacks();
+  return {LayerKind::OrthonormalFactors, name == "filters"  ? filters
+                                         : name == "shifts" ? shifts
+                                         : name == "lift"   ? lifts
+                                                            : 0};
+}
+
+Layout layout_of(const torch::nn::Module& module, const std::string& parameter_name) {
   using namespace torch::nn;
+  if (const auto* layer = module.as<OrthogonalConv1d>()) {
+    return layout_of_factor(*layer, parameter_name);
+  }
+  if (const auto* layer = module.as<OrthogonalConv2d>()) {
+    return layout_of_factor(*layer, parameter_name);
+  }
   const int64_t gates = is_one_of<LSTM, LSTMCell>(module) ? 4
                         : is_one_of<GRU, GRUCell>(module) ? 3
                         : is_one_of<RNN, RNNCell>(module) ? 1
@@ -45,9 +61,8 @@ Layout layout_of(const torch::nn::Module& module) {
   if (const auto* attention = module.as<MultiheadAttention>()) {
     return {LayerKind::Attention, attention->options.num_heads()};
   }
-  // Our own layers are orthonormal already, and must stay so.
-  if (is_one_of<Embedding, EmbeddingBag, LayerNorm, LieAutoencoder, OrthogonalConv1d,
-                OrthogonalConv2d>(module)) {
+  // A Lie layer is orthonormal already, and must stay so.
+  if (is_one_of<Embedding, EmbeddingBag, LayerNorm, LieAutoencoder>(module)) {
     return {LayerKind::LeftAlone, 1};
   }
   const LayerKind kind = is_one_of<Linear, Dense, RBM>(module) ? LayerKind::Linear
@@ -60,8 +75,8 @@ Layout layout_of(const torch::nn::Module& module) {
 
 void list_parameters(const torch::nn::Module& module, const std::string& prefix,
                      std::vector<detail::LayerParameter>& list) {
-  const auto [kind, blocks] = layout_of(module);
   for (const auto& item : module.named_parameters(/*recurse=*/false)) {
+    const auto [kind, blocks] = layout_of(module, item.key());
     list.push_back({prefix + item.key(), item.value(), kind, blocks});
   }
   for (const auto& child : module.named_children()) {

@@ -48,6 +48,11 @@ void bind_convolution(py::module_& module) {
             inputs, outputs, std::move(kernel), std::move(stride), std::move(dilation),
             std::move(padding), groups, detail::border_named(mode)});
       }))
+      .def("stacks", &OrthogonalConvolution::stacks)
+      .def("ends",
+           [](const OrthogonalConvolution& self) {
+             return std::pair(self.geometry().before, self.geometry().after);
+           })
       .def("new_factors", [](const OrthogonalConvolution& self,
                              const at::Tensor& like) { return self.new_factors(like.options()); })
       .def(
@@ -92,10 +97,12 @@ void bind_certificates(py::module_& module) {
                              const Maybe& bias) { return linear_link(weight, or_undefined(bias)); })
       .def("convolution_link",
            [](const at::Tensor& weight, const Maybe& bias, const Sizes& stride,
-              const Sizes& dilation, int64_t groups, const std::string& mode,
-              const Sizes& padding) {
+              const Sizes& dilation, int64_t groups, const std::string& mode, const Sizes& padding,
+              const Sizes& fixed_ends) {
              ConvGeometry geometry{stride, dilation, groups, border_named(mode), padding, padding};
-             if (padding.empty()) {
+             if (geometry.border != Border::Zeros) {
+               geometry.pad_as_listed(fixed_ends);
+             } else if (padding.empty()) {
                geometry.pad_to_keep_size(weight.sizes().slice(2));
              }
              return convolution_link(geometry, [weight] { return weight; }, or_undefined(bias));

@@ -15,6 +15,7 @@ void bind_tags(py::module_& module) {
       .value("UNKNOWN", LayerKind::Unknown)
       .value("UNKNOWN_TRANSPOSED", LayerKind::UnknownTransposed)
       .value("LEFT_ALONE", LayerKind::LeftAlone)
+      .value("ORTHONORMAL_FACTORS", LayerKind::OrthonormalFactors)
       .value("BILINEAR", LayerKind::Bilinear)
       .value("LINEAR", LayerKind::Linear)
       .value("CONVOLUTION", LayerKind::Convolution)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from liestack import _core
-from liestack.nn import MaxMin, OrthogonalConv1d, OrthogonalConv2d, padding_as_list
+from liestack.nn import MaxMin, OrthogonalConv1d, OrthogonalConv2d, for_each_axis, padding_as_list
 
 _ACTIVATIONS = (
     *(nn.ReLU, nn.ReLU6, nn.Hardtanh, nn.LeakyReLU, nn.ELU, nn.CELU, nn.SELU, nn.Sigmoid),
@@ -41,9 +41,20 @@ def _batch_norm(m: Any) -> _core.Link:
 
 
 def _convolution(m: Any) -> _core.Link:
-    padding = padding_as_list(m.padding, len(m.stride))
+    axes = len(m.kernel_size)
+    stride, dilation, padding = (
+        sizes[0] if isinstance(sizes, tuple) and len(sizes) == 1 else sizes
+        for sizes in (m.stride, m.dilation, m.padding)
+    )
     return _core.convolution_link(
-        m.weight, m.bias, m.stride, m.dilation, m.groups, m.padding_mode, padding
+        m.weight,
+        m.bias,
+        for_each_axis("stride", stride, axes),
+        for_each_axis("dilation", dilation, axes),
+        m.groups,
+        m.padding_mode,
+        padding_as_list(padding, axes),
+        m._reversed_padding_repeated_twice,  # Unless it pads with zeros, torch goes by this.
     )
 
 
@@ -103,7 +114,8 @@ def _links(module: Any, path: str, is_proof: bool) -> Iterator[_core.Link]:
     name = f'"{path}" ({type(module).__name__})' if path else type(module).__name__
     if flaw := _flaw_of(module):
         _core.refuse_module(name, flaw)
-    if is_proof and module.training and parametrize.is_parametrized(module):
+    is_parametrized = parametrize.is_parametrized(module)
+    if is_proof and is_parametrized and any(each.training for each in module.modules()):
         _core.refuse_module(name, "is parametrized and in training mode: call eval() first")
     if isinstance(module, nn.Sequential):
         for key, child in module._modules.items():
@@ -116,7 +128,9 @@ def _links(module: Any, path: str, is_proof: bool) -> Iterator[_core.Link]:
     yield link
 
 
-def _chain_of(network: nn.Module, is_proof: bool = True) -> list[_core.Link]:
+def _chain_of(network: nn.Module, inputs: Tensor, is_proof: bool = True) -> list[_core.Link]:
+    if not isinstance(inputs, Tensor):
+        raise TypeError(f"pass the inputs as a tensor, got a {type(inputs).__name__}")
     if not isinstance(network, nn.Module):
         raise TypeError(f"pass a torch.nn.Sequential, got a {type(network).__name__}")
     return list(_links(network, "", is_proof))
@@ -132,7 +146,7 @@ def lipschitz_bound(network: nn.Module, example: Tensor) -> float:
     They are shaped like the rows of the batch `example`. Each layer is measured, and no tag is
     trusted. A module without a known bound raises a `NotCertifiableError` that names it.
     """
-    return _core.bound_of_chain(_chain_of(network), _tensors_in(network), example)
+    return _core.bound_of_chain(_chain_of(network, example), _tensors_in(network), example)
 
 
 def certified_radius(classifier: nn.Module, inputs: Tensor) -> Tensor:
@@ -140,7 +154,7 @@ def certified_radius(classifier: nn.Module, inputs: Tensor) -> Tensor:
 
     It is float64, allows for all rounding, and is 0 where nothing can be proven.
     """
-    return _core.radii_of_chain(_chain_of(classifier), _tensors_in(classifier), inputs)
+    return _core.radii_of_chain(_chain_of(classifier, inputs), _tensors_in(classifier), inputs)
 
 
 def radius_loss(
@@ -151,5 +165,5 @@ def radius_loss(
     It goes from steep to flat over the share `softness` of that. Layers without an orthonormal
     tag are measured in each call, which is slow.
     """
-    chain = _chain_of(classifier, is_proof=False)
+    chain = _chain_of(classifier, inputs, is_proof=False)
     return _core.loss_of_chain(chain, inputs, labels, radius, softness)

@@ -62,7 +62,9 @@ def _keep_tag(weight: Tensor) -> None:
     _with_tag(weight, _core.read_tag(weight))
 
 
-def _layout_of(layer: nn.Module) -> tuple[LayerKind, int]:
+def _layout_of(layer: Any, parameter_name: str) -> tuple[LayerKind, int]:
+    if hasattr(layer, "_orthonormal_stacks"):
+        return LayerKind.ORTHONORMAL_FACTORS, layer._orthonormal_stacks().get(parameter_name, 0)
     if isinstance(layer, nn.modules.conv._ConvNd):
         kind = LayerKind.TRANSPOSED_CONVOLUTION if layer.transposed else LayerKind.CONVOLUTION
         return kind, layer.groups
@@ -80,8 +82,6 @@ def _layout_of(layer: nn.Module) -> tuple[LayerKind, int]:
 
 def _kind_of(layer: nn.Module) -> LayerKind:
     if isinstance(layer, nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm):
-        return LayerKind.LEFT_ALONE
-    if getattr(layer, "_tags_itself", False):
         return LayerKind.LEFT_ALONE
     if isinstance(layer, nn.Bilinear):
         return LayerKind.BILINEAR
@@ -148,7 +148,7 @@ def _tag_module(module: nn.Module, has_lengths: bool, filter: Filter | None) -> 
             raise Error(f"{name} has no shape yet: run the model once before tagging it")
         _fsdp.refuse_flattened(parameter)
     listed = [
-        (name, parameter, *_layout_of(layer))
+        (name, parameter, *_layout_of(layer, name.rpartition(".")[2]))
         for path, layer in module.named_modules()
         for name, parameter in layer.named_parameters(prefix=path, recurse=False)
     ]

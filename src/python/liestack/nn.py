@@ -16,12 +16,13 @@ from liestack._tags import copy_orthonormal_tags
 __all__ = ["MaxMin", "OrthogonalConv1d", "OrthogonalConv2d"]
 
 Sizes = int | Sequence[int]
+_OPTIONS = ["kernel_size", "stride", "padding", "dilation", "groups", "padding_mode"]
 
 # Beside the modules, so that copies, pickles and compilers meet only plain attributes.
 _CONVOLUTIONS: WeakKeyDictionary[nn.Module, _core.Convolution] = WeakKeyDictionary()
 
 
-def _for_each_axis(name: str, sizes: Sizes, axes: int) -> list[int]:
+def for_each_axis(name: str, sizes: Sizes, axes: int) -> list[int]:
     listed = list(sizes) if isinstance(sizes, Sequence) else [sizes] * axes
     if len(listed) != axes:
         raise Error(f"{name} must be one number or {axes} of them, got {sizes!r}")
@@ -34,12 +35,11 @@ def padding_as_list(padding: Sizes | str, axes: int) -> list[int]:
         raise Error(f'padding must be "same", "valid" or numbers, got {padding!r}')
     if isinstance(padding, str):
         return [] if padding == "same" else [0] * axes
-    return _for_each_axis("padding", padding, axes)
+    return for_each_axis("padding", padding, axes)
 
 
 class _OrthogonalConv(nn.Module):
     __jit_unused_properties__: ClassVar[list[str]] = ["weight"]
-    _tags_itself = True
     _axes: ClassVar[int]
     _arguments: tuple[int, int, list[int], list[int], list[int], list[int], int, str]
 
@@ -59,14 +59,15 @@ class _OrthogonalConv(nn.Module):
     ) -> None:
         super().__init__()
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size = tuple(_for_each_axis("kernel_size", kernel_size, self._axes))
-        self.stride = tuple(_for_each_axis("stride", stride, self._axes))
-        self.dilation = tuple(_for_each_axis("dilation", dilation, self._axes))
+        self.kernel_size = tuple(for_each_axis("kernel_size", kernel_size, self._axes))
+        self.stride = tuple(for_each_axis("stride", stride, self._axes))
+        self.dilation = tuple(for_each_axis("dilation", dilation, self._axes))
         ends = padding_as_list(padding, self._axes)
-        self.padding = padding if isinstance(padding, str) else tuple(ends)
         self.padding_mode = padding_mode
         sizes = list(self.kernel_size), list(self.stride), list(self.dilation), ends
         self._arguments = in_channels, out_channels, *sizes, groups, padding_mode
+        before, after = self._convolution().ends()
+        self.padding = tuple(before) if before == after else padding
         like = torch.empty(0, device=device, dtype=dtype)
         factors = self._convolution().new_factors(like)
         self.filters, self.shifts, self.lift = (_as_parameter(factor) for factor in factors)
@@ -77,6 +78,15 @@ class _OrthogonalConv(nn.Module):
         if self not in _CONVOLUTIONS:
             _CONVOLUTIONS[self] = _core.Convolution(*self._arguments)
         return _CONVOLUTIONS[self]
+
+    def _orthonormal_stacks(self) -> dict[str, int]:
+        """For `make_orthonormal`: how many matrices each parameter holds."""
+        return dict(zip(["filters", "shifts", "lift"], self._convolution().stacks(), strict=True))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OPTIONS and name in vars(self):
+            raise AttributeError(f"{name} is fixed when an orthogonal convolution is built")
+        super().__setattr__(name, value)
 
     @property
     def weight(self) -> Tensor:
@@ -94,8 +104,7 @@ class _OrthogonalConv(nn.Module):
         )
 
     def extra_repr(self) -> str:
-        names = ["kernel_size", "stride", "padding", "dilation", "groups", "padding_mode"]
-        options = (f"{name}={getattr(self, name)}" for name in names)
+        options = (f"{name}={getattr(self, name)}" for name in _OPTIONS)
         return ", ".join([str(self.in_channels), str(self.out_channels), *options])
 
 
