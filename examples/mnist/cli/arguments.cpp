@@ -207,6 +207,10 @@ class Parser {
                 [](const Settings& s) { return s.is_orthonormal(); })
         ->type_name("TEXT")
         ->check(CLI::IsMember({"geodesic", "polar"}));
+    add_setting("--optimizer", &Settings::optimizer, "Of fine-tuning: adam or muon", word,
+                [](const Settings& s) { return s.is_orthonormal(); })
+        ->type_name("TEXT")
+        ->check(CLI::IsMember({"adam", "muon"}));
     add_switch("--paper", &Settings::paper,
                "The Lie paper's form: sigmoid, no centring or gain, plain geodesic descent",
                [](const Settings& s) { return s.is_orthonormal(); });
@@ -235,6 +239,9 @@ class Parser {
                 "Distance from the boundary that each image is asked to keep", below(kRealLimit));
     add_setting("--radius", &Settings::radius,
                 "Train for a certified radius of this size, with no gains", below(kRealLimit),
+                [](const Settings& s) { return s.is_orthonormal(); });
+    add_setting("--radius-softness", &Settings::radius_softness,
+                "Share of the radius over which its loss flattens", below(kRealLimit),
                 [](const Settings& s) { return s.is_orthonormal(); });
     add_setting(
         "--weight-decay", &Settings::weight_decay, "AdamW's, on free weights", below(kRealLimit),

@@ -160,13 +160,16 @@ liestack::Stack make_headed_stack(const Layers& layers, const Dataset& data,
 
 void fine_tune_stack(const liestack::Stack& stack, const Split& train, const Settings& settings,
                      const Stages& stages) {
-  const liestack::TrainOptions schedule =
+  liestack::TrainOptions schedule =
       stages.options("fine-tuning")
           .automatic(false) // The recipes are tuned without that help.
           .epochs(settings.epochs)
           .batch_size(settings.batch)
           .lr(settings.lr)
           .weight_decay(settings.weight_decay);
+  if (settings.optimizer == "muon") {
+    schedule.optimizer(liestack::OptimizerKind::Muon);
+  }
   const auto options =
       with_loss(schedule, settings)
           .dropout(settings.dropout)

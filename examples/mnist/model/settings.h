@@ -30,6 +30,7 @@ struct Settings {
   /// Few rows make short epochs. There are then more of them, to give about this many steps.
   int64_t least_steps = 0;
   int64_t batch = 256;
+  std::string optimizer = "adam";
   double lr = 2e-3;
   double weight_decay = 0;
   double dropout = 0;
@@ -72,6 +73,7 @@ template <typename Visit> void for_each_setting(const Visit& visit) {
   visit("pretrain_batch", &Settings::pretrain_batch);
   visit("epochs", &Settings::epochs);
   visit("batch", &Settings::batch);
+  visit("optimizer", &Settings::optimizer);
   visit("lr", &Settings::lr);
   visit("weight_decay", &Settings::weight_decay);
   visit("dropout", &Settings::dropout);

@@ -38,8 +38,8 @@ RunDescription describe(const std::string& command, const Settings& s, const Dat
                       s.*member ? RunDescription::Value(*(s.*member)) : std::string("default"));
     } else {
       // Earlier releases did not record these, so they are left out while they do nothing.
-      const bool is_optional =
-          name == "shifted_share" || name == "retraction" || name == "pretrain_batch";
+      const bool is_optional = name == "shifted_share" || name == "retraction" ||
+                               name == "pretrain_batch" || name == "optimizer";
       const bool is_idle = name.starts_with("radius")
                                ? s.radius == 0
                                : is_optional && s.*member == Settings().*member;

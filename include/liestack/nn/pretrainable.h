@@ -11,9 +11,9 @@
 
 namespace liestack {
 
-/// `StiefelSGD`, `StiefelAdamW` or `StiefelLBFGS`. Without weight decay AdamW is Adam, so it has
-/// both names. L-BFGS takes all rows in each step, and so one step per epoch.
-enum class OptimizerKind : uint8_t { SGD, AdamW, LBFGS, Adam = AdamW };
+/// `StiefelSGD`, `StiefelAdamW`, `StiefelLBFGS` or `StiefelMuon`. Without weight decay AdamW is
+/// Adam, so it has both names. L-BFGS takes all rows in each step, and so one step per epoch.
+enum class OptimizerKind : uint8_t { SGD, AdamW, LBFGS, Muon, Adam = AdamW };
 
 /// How a model is trained unless `TrainOptions` say otherwise.
 struct Schedule {

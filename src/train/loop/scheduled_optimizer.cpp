@@ -2,6 +2,7 @@
 
 #include "liestack/optim/adam.h"
 #include "liestack/optim/lbfgs.h"
+#include "liestack/optim/muon.h"
 #include "liestack/optim/sgd.h"
 #include "optim/memory.h"
 #include "step/lbfgs/lbfgs.h"
@@ -82,7 +83,9 @@ ScheduledOptimizer::ScheduledOptimizer(const std::vector<ParameterSet>& sets, co
     const auto options = torch::optim::AdamWOptions(plan.lr)
                              .betas({plan.momentum, 0.999})
                              .weight_decay(plan.weight_decay);
-    optimizer_ = make_optimizer<StiefelAdamW>(groups, options, plan.retraction);
+    optimizer_ = plan.optimizer == OptimizerKind::Muon
+                     ? make_optimizer<StiefelMuon>(groups, options, plan.retraction)
+                     : make_optimizer<StiefelAdamW>(groups, options, plan.retraction);
   }
 }
 

@@ -1,13 +1,13 @@
 #include "liestack/train/plan.h"
 
+#include <array>
 #include <ostream>
 
 namespace liestack {
 
 std::string name_of(OptimizerKind optimizer) {
-  return optimizer == OptimizerKind::SGD     ? "SGD"
-         : optimizer == OptimizerKind::LBFGS ? "L-BFGS"
-                                             : "Adam";
+  constexpr std::array kNames{"SGD", "Adam", "L-BFGS", "Muon"};
+  return kNames.at(static_cast<size_t>(optimizer));
 }
 
 std::ostream& operator<<(std::ostream& stream, const Plan& plan) {
