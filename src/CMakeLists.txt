@@ -28,13 +28,15 @@ liestack_add_folder(nn activation.cpp centring.cpp checks.cpp closed_form.cpp de
   conv/orthogonal_convolution.cpp lipschitz/certifier.cpp lipschitz/chain.cpp lipschitz/enclosure.cpp
   lipschitz/link.cpp lipschitz/operator_norm.cpp lipschitz/sequential.cpp
   lipschitz/margin.cpp lipschitz/max_min.cpp lipschitz/radius.cpp random/initialize.cpp random/noise.cpp
-  rbm/closed_form_sgd.cpp rbm/gradients.cpp rbm/kernels.cpp rbm/likelihood.cpp rbm/rbm.cpp rbm/units.cpp
+  rbm/closed_form_sgd.cpp rbm/gradients.cpp rbm/inference.cpp rbm/kernels.cpp rbm/likelihood.cpp rbm/path.cpp
+  rbm/rbm.cpp rbm/state_product.cpp rbm/tempering.cpp rbm/units.cpp
   sparse/sparse_linear.cpp sparse/sparse_product.cpp sparse/sparse_rows.cpp
   tagging/layer_weights.cpp tagging/tag_module.cpp)
 liestack_add_folder(train fine_tune.cpp pretrain.cpp data/columns.cpp data/copies.cpp data/rows.cpp
   data/selection.cpp inference/certificate.cpp inference/components.cpp inference/evaluate.cpp
   loop/distributed.cpp loop/loop.cpp loop/run.cpp loop/scheduled_optimizer.cpp loop/steps.cpp
-  loss/problem.cpp loss/supervision.cpp plan/fine_tuning.cpp plan/pilot.cpp plan/plan.cpp plan/rates.cpp
+  loss/problem.cpp loss/supervision.cpp plan/fine_tuning.cpp plan/likelihood.cpp
+  plan/pilot.cpp plan/plan.cpp plan/rates.cpp
   plan/schedule.cpp resume/old_snapshots.cpp resume/run_description.cpp resume/saver.cpp resume/sketch.cpp
   resume/snapshot.cpp)
 liestack_add_folder(io archive.cpp atomic_file.cpp checkpoint.cpp zip.cpp)

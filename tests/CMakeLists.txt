@@ -11,7 +11,8 @@ set(optimizer_tests
   optim/update_rules_test.cpp)
 set(model_tests
   nn/autoencoders_test.cpp nn/random/noise_test.cpp nn/rbm/categorical_test.cpp
-  nn/rbm/likelihood_test.cpp nn/rbm/rbm_test.cpp nn/rbm/theorems_test.cpp nn/stack_test.cpp
+  nn/rbm/likelihood_test.cpp nn/rbm/rbm_test.cpp nn/rbm/tempering_test.cpp nn/rbm/theorems_test.cpp
+  nn/rbm/variance_test.cpp nn/stack_test.cpp
   nn/conv/orthogonal_conv_test.cpp nn/sparse/sparse_linear_test.cpp
   nn/tagging/tag_module_test.cpp train/inference/certificate_test.cpp train/plan/defaults_test.cpp
   nn/lipschitz/enclosure_test.cpp train/fine_tune_test.cpp train/loop/full_batch_test.cpp

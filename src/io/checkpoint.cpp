@@ -4,8 +4,8 @@
 #include "io/zip.h"
 #include "liestack/nn/lie_autoencoder.h"
 #include "liestack/nn/rbm.h"
+#include "nn/newer_tensors.h"
 #include "nn/rbm/units.h"
-#include "nn/scaling.h"
 #include "stiefel/tag/tag_storage.h"
 #include "support/fail.h"
 
@@ -174,7 +174,7 @@ void load_weights(torch::nn::Module& module, const std::filesystem::path& path) 
   for (const auto& [name, tensor] : archive.tensors) {
     tags[name] = saved_tag(archive, name);
   }
-  const detail::NamedTensors saved = detail::with_scalings(archive.tensors, targets);
+  const detail::NamedTensors saved = detail::with_newer_tensors(archive.tensors, targets);
   detail::check_fit(targets, saved, path.string());
   detail::restore(targets, saved);
   read_flags(module, archive.text);

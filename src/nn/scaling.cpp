@@ -124,15 +124,6 @@ at::Tensor scaled_within(std::string_view owner, const at::Tensor& raw, const at
   return raw;
 }
 
-NamedTensors with_scalings(NamedTensors saved, const NamedTensors& targets) {
-  for (const auto& [name, target] : targets) {
-    if (is_scaling(name, target)) {
-      saved.emplace(name, identity_scaling(target.size(1)));
-    }
-  }
-  return saved;
-}
-
 at::Tensor to_scaled(const at::Tensor& raw, const at::Tensor& scaling) {
   return !scaling.defined() || is_plainly_identity(scaling) ? raw
                                                             : raw.sub(scaling[0]).div_(scaling[1]);

@@ -45,8 +45,4 @@ void fit_scaling(const at::Tensor& scaling, const Columns& columns, Scale scale)
 at::Tensor scaled_within(std::string_view owner, const at::Tensor& raw, const at::Tensor& scaling,
                          double low, double high, bool clamps = true);
 
-/// `saved`, with the identity for each scaling among `targets` that it lacks, as all of format
-/// version 1 does.
-NamedTensors with_scalings(NamedTensors saved, const NamedTensors& targets);
-
 } // namespace liestack::detail

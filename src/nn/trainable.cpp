@@ -1,6 +1,6 @@
 #include "liestack/nn/trainable.h"
 
-#include "nn/scaling.h"
+#include "nn/newer_tensors.h"
 
 namespace liestack::detail {
 
@@ -9,16 +9,17 @@ void save_layer(const torch::nn::Module& layer, torch::serialize::OutputArchive&
   archive.write("untrained", c10::IValue(dynamic_cast<const Trainable&>(layer).untrained));
 }
 
-// Archives of 0.1.0 lack the scalings, and those of 0.2.0 the flag.
+// Archives up to 0.2.0 lack the flag.
 void load_layer(torch::nn::Module& layer, torch::serialize::InputArchive& archive) {
-  for (auto& parameter : layer.named_parameters(/*recurse=*/false)) {
-    archive.read(parameter.key(), parameter.value());
-  }
-  for (auto& buffer : layer.named_buffers(/*recurse=*/false)) {
-    if (!is_scaling(buffer.key(), buffer.value())) {
-      archive.read(buffer.key(), buffer.value(), /*is_buffer=*/true);
-    } else if (!archive.try_read(buffer.key(), buffer.value(), /*is_buffer=*/true)) {
-      buffer.value().copy_(identity_scaling(buffer.value().size(1)));
+  const NamedTensors newer = with_newer_tensors({}, tensors_of(layer));
+  for (const bool is_buffer : {false, true}) {
+    for (auto& item : is_buffer ? layer.named_buffers(/*recurse=*/false)
+                                : layer.named_parameters(/*recurse=*/false)) {
+      if (!newer.contains(item.key())) {
+        archive.read(item.key(), item.value(), is_buffer);
+      } else if (!archive.try_read(item.key(), item.value(), is_buffer)) {
+        item.value().detach().copy_(newer.at(item.key()));
+      }
     }
   }
   for (const auto& child : layer.named_children()) {

@@ -12,6 +12,7 @@
 #include "train/data/columns.h"
 #include "train/data/copies.h"
 #include "train/loop/run.h"
+#include "train/plan/likelihood.h"
 #include "train/plan/schedule.h"
 
 namespace liestack {
@@ -35,6 +36,11 @@ RBMImpl* as_plain_rbm(const AnyLayer& layer) {
   return typeid(module) == typeid(RBMImpl) && std::ranges::all_of(module.parameters(), is_plain)
              ? module.as<RBM>()
              : nullptr;
+}
+
+bool aims_at_likelihood(const AnyLayer& layer) {
+  const RBMImpl* rbm = as_plain_rbm(layer);
+  return rbm != nullptr && detail::has_plan_for_likelihood(*rbm);
 }
 
 template <typename Work> void as_layer(size_t number, const Work& work) {
@@ -66,6 +72,14 @@ void check_can_take(const AnyLayer& layer, const Dense& encoder, const TrainOpti
 /// The stage of one layer.
 struct Pretraining {
   [[nodiscard]] Plan plan(const TrainOptions& options, const torch::Tensor& sample) const {
+    if (options.automatic() && aims_at_likelihood(layer)) {
+      Plan plan = detail::plan_for_likelihood(
+          c10::str("layer ", number), *as_plain_rbm(layer), is_untrained, options,
+          {codes, selection, sample},
+          [this](const Plan& trial, const Selection& rows) { return stage(trial, rows, true); });
+      plan.mended_columns = mended_columns;
+      return plan;
+    }
     auto* lie = layer.module().as<LieAutoencoder>();
     const bool starts_near = options.automatic() && is_untrained && lie != nullptr &&
                              lie->options.centred() &&
@@ -90,6 +104,14 @@ struct Pretraining {
     return plan;
   }
 
+  [[nodiscard]] detail::Stage stage(const Plan& plan, const Selection& rows, bool is_alone) const {
+    std::vector<torch::Tensor> parameters = layer.module().parameters();
+    if (const auto* rbm = layer.module().as<RBM>(); rbm != nullptr && plan.keeps_variance) {
+      std::erase_if(parameters, [&](const auto& each) { return each.is_same(rbm->log_variance); });
+    }
+    return {number, plan, {{parameters}}, codes, rows, way_to_step(plan, is_alone)};
+  }
+
   [[nodiscard]] detail::TakeStep way_to_step(const Plan& plan, bool is_alone) const {
     const auto on_rows = [this](const PieceFunction& function) -> detail::PieceLoss {
       return [this, function](const auto& indices, const auto& shares) {
@@ -105,10 +127,20 @@ struct Pretraining {
           plan.weight_decay);
     }
     const bool may_bypass_autograd = plan.optimizer == OptimizerKind::SGD && is_alone;
-    if (RBMImpl* rbm = as_plain_rbm(layer); rbm != nullptr && may_bypass_autograd) {
-      return [rbm, this](const StepContext& step) {
-        const detail::ClosedForm gradients =
-            detail::rule_of(*rbm, codes.batch(step.indices), step.noise);
+    if (RBMImpl* rbm = as_plain_rbm(layer)) {
+      const bool is_sgd = plan.optimizer == OptimizerKind::SGD;
+      const detail::StepTerms terms{.centres = plan.centring,
+                                    .learns_variance = !plan.keeps_variance,
+                                    .has_one_rate = is_sgd,
+                                    .weight_decay = is_sgd ? plan.weight_decay : 0};
+      const auto rule = [rbm, terms, this](const torch::Tensor& indices, const Noise& noise) {
+        return detail::rule_of(*rbm, codes.batch(indices), noise, terms);
+      };
+      if (!may_bypass_autograd) {
+        return detail::by_gradient([rule](const auto&... step) { return rule(step...).as_loss(); });
+      }
+      return [rule](const StepContext& step) {
+        const detail::ClosedForm gradients = rule(step.indices, step.noise);
         step.record(gradients.value, 1);
         step_by_closed_form(step.optimizer.get(), step.lr, gradients);
       };
@@ -155,7 +187,8 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
   const std::vector<Dense> encoders = make_encoder(layers)->layers();
   Rows codes = Rows::for_layer(inputs, encoders.front()).on_device(options.memory_budget());
   Selection selection(codes.size(), options.row_weights());
-  if (options.automatic() && !options.epochs()) {
+  // To a model of the data, a row that recurs is more evidence.
+  if (options.automatic() && !options.epochs() && !aims_at_likelihood(layers.front())) {
     selection = distinct(selection, keys_of(codes, selection));
   }
   const detail::ColumnSurvey survey =
@@ -197,16 +230,13 @@ History pretrain(const std::vector<AnyLayer>& layers, const torch::Tensor& input
     if (is_frozen(layer)) {
       continue;
     }
-    const Pretraining stage{layer, static_cast<int64_t>(reached) + 1, codes, selection,
-                            reached == 0 ? survey.mended_columns : 0};
+    const Pretraining one{layer, static_cast<int64_t>(reached) + 1, codes, selection,
+                          reached == 0 ? survey.mended_columns : 0};
     const torch::Tensor sample = codes.sample(selection);
     as_layer(reached + 1, [&] { layer->prepare(sample); });
     run.carry_out(
-        stage.number, [&](const TrainOptions& chosen) { return stage.plan(chosen, sample); },
-        [&](const Plan& plan) {
-          return detail::Stage{stage.number, plan,      {{layer.module().parameters()}},
-                               codes,        selection, stage.way_to_step(plan, is_alone)};
-        });
+        one.number, [&](const TrainOptions& chosen) { return one.plan(chosen, sample); },
+        [&](const Plan& plan) { return one.stage(plan, selection, is_alone); });
     layer->calibrate(sample);
   }
   // Only now, since after an error the layers may have gone back to their start.

@@ -6,6 +6,7 @@ A group is a function in GROUPS, or command_line.
 """
 
 import importlib.util
+import itertools
 import json
 import os
 import pickle
@@ -141,11 +142,15 @@ def methods(ours, theirs, names, *data):
 
 def layers(size):
     X, _ = size.table()
-    ours, theirs = (kind(size.hidden, batch_size=50, n_iter=2) for kind in (RBM, BernoulliRBM))
+    ours, theirs = (
+        kind(size.hidden, learning_rate=0.1, batch_size=50, n_iter=2)
+        for kind in (RBM, BernoulliRBM)
+    )
     yield from methods(ours, theirs, ["fit", "transform", "gibbs", "score_samples"], X)
+    lengths = itertools.cycle([1000, 1001])  # The same again would only look log Z up.
     yield agreeing(
         "RBM.log_likelihood",
-        lambda: ours.log_likelihood(X, steps=1000),
+        lambda: ours.log_likelihood(X, exact=False, steps=next(lengths)),
         {"A PyTorch script": lambda: by_hand.log_likelihood(ours, X, 1000)},
         tolerance=0.5,
     )

@@ -105,7 +105,8 @@ def rbm_speedups(images):
         for dtype in [torch.float32, torch.float64]:
             X = images[:rows].to(dtype).numpy()
             ours, theirs = (
-                kind(hidden, batch_size=batch, n_iter=1) for kind in [RBM, BernoulliRBM]
+                kind(hidden, learning_rate=0.1, batch_size=batch, n_iter=1)
+                for kind in [RBM, BernoulliRBM]
             )
             speedups[f"fit, {hidden} units, batch {batch}, {dtype}"] = ratio(
                 lambda X=X, rbm=theirs: rbm.fit(X), lambda X=X, rbm=ours: rbm.fit(X), 2

@@ -4,6 +4,7 @@
 #include "support/script_file.h"
 
 #include <torch/cuda.h>
+#include <torch/nn/modules/linear.h>
 #include <torch/nn/modules/transformerlayer.h>
 #include <torch/serialize.h>
 
@@ -201,8 +202,10 @@ TEST_F(OnDevice, NoiseIsDrawnThereAndIsTheCpus) {
 std::vector<AnyLayer> every_kind_of_layer() {
   return {RBM(RBMOptions(20, 18).centred(true).binarize(true)),
           RBM(RBMOptions(18, 16).rule(RBMRule::REBA)),
-          RBM(RBMOptions(16, 14).rule(RBMRule::PCD).centred(true)),
-          SparseAutoencoder(SparseAutoencoderOptions(14, 12).penalty(0.1)), LieAutoencoder(12, 5)};
+          RBM(RBMOptions(16, 15).rule(RBMRule::PCD).centred(true)),
+          RBM(RBMOptions(15, 14).rule(RBMRule::Tempered).chains(3).visible_units(Units::Gaussian)),
+          SparseAutoencoder(SparseAutoencoderOptions(14, 12).penalty(0.1)),
+          LieAutoencoder(12, 5)};
 }
 
 TEST_F(OnDevice, EveryLayerHasTheCpusGradients) {
@@ -222,6 +225,21 @@ TEST_F(OnDevice, EveryLayerHasTheCpusGradients) {
       1e-4);
 }
 
+TEST_F(OnDevice, AnOrthogonalConvolutionTrainsAndIsCertifiedAsOnTheCpu) {
+  expect_as_on_cpu(
+      [&](at::Device where) {
+        torch::nn::Sequential network(OrthogonalConv2d(OrthogonalConv2dOptions(1, 8, 3).stride(2)),
+                                      MaxMin(), torch::nn::Flatten());
+        network->to(where);
+        const at::Tensor images = at::rand({5, 1, 4, 4}).to(where);
+        StiefelSGD optimizer(network->parameters(), 0.1);
+        radius_loss(network, images, at::arange(5).to(where), 0.5).backward();
+        optimizer.step();
+        return std::vector{network->forward(images), certified_radius(network, images)};
+      },
+      1e-3);
+}
+
 TEST_F(OnDevice, AnRbmSamplesAndGivesItsLikelihoodAsOnTheCpu) {
   expect_as_on_cpu(
       [&](at::Device where) {
@@ -231,6 +249,7 @@ TEST_F(OnDevice, AnRbmSamplesAndGivesItsLikelihoodAsOnTheCpu) {
         const double log_z =
             estimate_log_partition(rbm, AISOptions().steps(5).chains(4).data(rows)).value;
         return std::vector{rbm->gibbs(rows, 2, Noise(0)),
+                           rbm->impute(rows.masked_fill(rows.cumsum(1).eq(3), NAN), 4, Noise(0)),
                            free_energy(rbm, rows) + exact_log_partition(rbm),
                            pseudo_log_likelihood(rbm, rows, Noise(0)) + log_z};
       },

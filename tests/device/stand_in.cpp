@@ -182,6 +182,9 @@ c10::Device install_stand_in() {
   aten.impl("unfold", &at::native::unfold);
   // One kernel on CUDA, and otherwise a loop of copies.
   aten.impl("_foreach_copy_", torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+  for (const char* name : {"convolution", "convolution_backward"}) {
+    aten.impl(name, torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+  }
   static torch::Library autograd = MAKE_TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1);
   autograd.impl("_has_compatible_shallow_copy_type", &can_take_data);
   // The copy itself resolves a conjugate view, which would otherwise call it again.

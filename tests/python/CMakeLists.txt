@@ -4,7 +4,7 @@ function(liestack_test_package name)
 endfunction()
 
 liestack_test_package(defaults defaults)
-liestack_test_package(estimators docs estimators independence version2)
+liestack_test_package(estimators docs estimators independence rbm version2)
 liestack_test_package(optimizers certificates convolutions device distributed hugging_face optimizers state tags)
 liestack_test_package(packaging packaging)
 set_tests_properties(Python.packaging PROPERTIES LABELS package)

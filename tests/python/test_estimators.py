@@ -23,7 +23,7 @@ BRIEF = dict(pretrain_epochs=2, epochs=30)
 
 @parametrize_with_checks(
     [
-        RBM(),
+        RBM(n_iter=10),
         LieAutoencoder(epochs=5),
         StackClassifier(**BRIEF),
         StackRegressor(layer="rbm", **BRIEF),
@@ -52,7 +52,7 @@ def test_the_retraction_reaches_every_stage_and_does_as_well(kind, digits):
 
 @pytest.fixture(scope="module")
 def machine(digits):
-    return RBM(12, random_state=SEED).fit(digits)
+    return RBM(12, learning_rate=0.1, random_state=SEED).fit(digits)
 
 
 def twin_in_scikit_learn(rbm):
@@ -63,7 +63,7 @@ def twin_in_scikit_learn(rbm):
 
 
 def test_the_rbm_has_bernoulli_rbms_arguments_and_its_attributes_mean_the_same(machine, digits):
-    assert BernoulliRBM().get_params().items() <= RBM(learning_rate=0.1).get_params().items()
+    assert BernoulliRBM().get_params().keys() <= RBM().get_params().keys()
     assert machine.h_samples_.shape == (10, 12)
     twin = twin_in_scikit_learn(machine)
     np.testing.assert_allclose(machine.transform(digits), twin.transform(digits), atol=1e-12)
@@ -93,7 +93,7 @@ def test_the_rbm_learns_as_well_as_bernoulli_rbm_by_fit_and_by_partial_fit(machi
     assert likelihood(machine) > bar
     assert likelihood_by_partial_fit(RBM(12, random_state=SEED)) > bar
     np.testing.assert_allclose(
-        machine.log_likelihood(digits, steps=1000),
+        machine.log_likelihood(digits, exact=False, steps=1000),
         machine.log_likelihood(digits, exact=True),
         atol=0.1,
     )
@@ -290,7 +290,7 @@ def test_another_thread_runs_during_training_and_ctrl_c_stops_it(digits):
     ("estimator", "mistake"),
     [
         (StackClassifier(**BRIEF), {"optimizer": "sgd"}),
-        (RBM(4), {"visible_units": "categorical"}),
+        (RBM(4, n_iter=2), {"visible_units": "categorical"}),
         (LieAutoencoder(epochs=2), {"optimizer": "lbfgs", "learning_rate": 1}),
     ],
 )
@@ -314,7 +314,7 @@ def test_targets_with_a_large_offset_keep_their_digits():
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_an_rbm_takes_values_past_its_range_as_the_ends(container):
     X = np.random.default_rng(SEED).random((30, 5))
-    rbm = RBM(3).fit(X)
+    rbm = RBM(3, n_iter=2).fit(X)
     np.testing.assert_array_equal(
         rbm.score_samples(container(2 * X - 0.5)), rbm.score_samples((2 * X - 0.5).clip(0, 1))
     )

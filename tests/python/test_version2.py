@@ -23,9 +23,13 @@ def test_a_pickled_estimator_predicts_as_it_did_and_refits_as_a_new_one(name):
     np.testing.assert_allclose(stored.outputs(estimator, X), expected, rtol=1e-5, atol=1e-6)
     if hasattr(estimator, "partial_fit"):
         exact = estimator.log_likelihood(X, exact=True)
-        np.testing.assert_allclose(estimator.log_likelihood(X, steps=1000), exact, atol=0.1)
+        np.testing.assert_allclose(
+            estimator.log_likelihood(X, exact=False, steps=1000), exact, atol=0.1
+        )
         assert not np.array_equal(estimator.partial_fit(X).transform(X), expected)
     brief = {name: 2 for name in estimator.get_params() if name.endswith("epochs")}
+    if hasattr(estimator, "partial_fit"):  # It keeps the defaults of its release.
+        brief = {"batch_size": 10, "n_iter": 10, "centred": False}
     refitted, new = (each.set_params(**brief).fit(X, y) for each in [estimator, make()])
     np.testing.assert_array_equal(stored.outputs(refitted, X), stored.outputs(new, X))
 

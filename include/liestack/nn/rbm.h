@@ -10,7 +10,7 @@ namespace liestack {
 /// The kind of an RBM's units on one side. The data is what they take without a scaling.
 enum class Units : uint8_t {
   Bernoulli, ///< Sigmoid mean, binary states. Data in [0, 1].
-  Gaussian,  ///< Linear mean, unit variance. Standardise the data.
+  Gaussian,  ///< Linear mean; see `learns_variance`. Standardise the data.
   Tanh,      ///< Mean-field only. Data in [−1, 1].
   ReLU,      ///< Mean-field only. Data not negative.
 
@@ -24,7 +24,7 @@ enum class Units : uint8_t {
 enum class States : uint8_t {
   MeanField,     ///< Means. The default of REBA, and of tanh and ReLU units.
   SampledHidden, ///< Sampled hidden states and visible means. The default of CD.
-  Sampled,       ///< Samples on both sides. The only choice for PCD.
+  Sampled,       ///< Samples on both sides. The only choice for persistent chains.
 };
 
 /// Options for `RBM`.
@@ -47,12 +47,19 @@ struct RBMOptions {
   /// suits a likelihood of binarised grey images, since no one binarisation can be overfitted.
   TORCH_ARG(bool, binarize) = false;
 
-  /// For PCD: the number of persistent chains.
-  TORCH_ARG(int64_t, chains) = 100;
+  /// The number of persistent chains: by default 100 for PCD, and 32 for each temperature.
+  TORCH_ARG(std::optional<int64_t>, chains);
 
-  /// For CD and PCD: take the gradient about the units' mean activities, which conditions it
-  /// better. It is for SGD: Adam's rate per entry breaks the balance that it strikes between weight
-  /// and biases.
+  /// For tempering. By default, the root of the number of visible units, and at least 10.
+  TORCH_ARG(std::optional<int64_t>, temperatures);
+
+  /// Whether Gaussian visible units learn a variance each, if the rule samples them and is not
+  /// REBA. Otherwise it is 1, as that of Gaussian hidden units always is.
+  TORCH_ARG(bool, learns_variance) = true;
+
+  /// For all rules but REBA: take the gradient about the units' mean activities, which conditions
+  /// it better. It is for SGD: Adam's rate per entry breaks the balance that it strikes between
+  /// weight and biases. `pretrain` centres a tempered RBM without it.
   TORCH_ARG(bool, centred) = false;
 
   /// For categorical visible units: how many states each has.
@@ -73,7 +80,7 @@ struct ReconstructionErrors {
 };
 
 /// A restricted Boltzmann machine. `loss(batch).backward()` gives the gradient of its rule to the
-/// three parameters, and none to the batch. Likelihoods are in rbm_likelihood.h.
+/// parameters, and none to the batch. Likelihoods are in rbm_likelihood.h.
 class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
                 public detail::SuitsSequential,
                 public Pretrainable {
@@ -110,11 +117,21 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
   [[nodiscard]] torch::Tensor gibbs(const torch::Tensor& visible, int64_t steps,
                                     const Noise& noise = Noise::from_torch()) const;
 
+  /// `count` rows from the model's distribution, by parallel tempering. The chains first take that
+  /// many `sweeps`. Categorical states are `kLong`.
+  [[nodiscard]] torch::Tensor sample(int64_t count, int64_t sweeps = 1000,
+                                     const Noise& noise = Noise::from_torch()) const;
+
+  /// `rows`, with each NaN replaced by its mean given the row's other entries, or by its likeliest
+  /// category. It averages over that many `sweeps` of parallel tempering.
+  [[nodiscard]] torch::Tensor impute(const torch::Tensor& rows, int64_t sweeps = 500,
+                                     const Noise& noise = Noise::from_torch()) const;
+
   /// The errors that REBA and CD descend.
   [[nodiscard]] ReconstructionErrors reconstruction_errors(const torch::Tensor& batch) const;
 
-  /// Its value is mean ‖x(1) − x(0)‖² for CD and REBA. For PCD it is the mean free energy of the
-  /// batch less that of the chains, which advance.
+  /// Its value is mean ‖x(1) − x(0)‖² for CD and REBA. For other rules it is the mean free energy
+  /// of the batch less that of the chains, which advance.
   torch::Tensor objective(const torch::Tensor& batch, const Noise& noise) override;
 
   /// Starts the visible units at the mean input, if the layer is untrained.
@@ -133,9 +150,21 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
   /// The parameters. `weight` is `[hidden, visible]`, or `[hidden, visible · categories]`.
   torch::Tensor weight, visible_bias, hidden_bias;
 
-  /// Buffers: the hidden states of PCD's chains, the means that centring subtracts, and the
+  /// A parameter if the variance is learnt. The others are then for the scaled data over its
+  /// spread, exp(`log_variance` / 2).
+  torch::Tensor log_variance;
+
+  /// Buffers: the hidden states of persistent chains, the means that centring subtracts, and the
   /// scaling.
   torch::Tensor chains, visible_offset, hidden_offset, input_scaling;
+
+  /// A buffer: the bias of independent visible units with the means that `prepare` saw, or else 0.
+  /// Annealing and tempering start from those units.
+  torch::Tensor base_bias;
+
+  /// Buffers of tempering: the inverse temperatures from 1 to 0, the recent share of swaps that
+  /// succeeded between each two, and which way each tries next.
+  torch::Tensor inverse_temperatures, swap_rates, swap_directions;
 
  private:
   [[nodiscard]] bool was_changed_by_hand() const override;

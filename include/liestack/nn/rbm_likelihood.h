@@ -26,6 +26,7 @@ struct AISOptions {
   TORCH_ARG(int64_t, steps) = 10000;
 
   /// Rows whose means the starting distribution takes. The training data shortens the path much.
+  /// By default, it takes those that `pretrain` saw.
   TORCH_ARG(torch::Tensor, data);
 
   TORCH_ARG(uint64_t, seed) = 0;

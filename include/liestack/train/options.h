@@ -81,7 +81,7 @@ struct TrainOptions {
   TORCH_ARG(std::optional<int64_t>, batch_size);
   TORCH_ARG(std::optional<OptimizerKind>, optimizer);
 
-  /// The first step's rate. It is required when `optimizer` is SGD or Adam and not the model's own.
+  /// The first step's rate. It is required when `optimizer` is neither L-BFGS nor the model's own.
   TORCH_ARG(std::optional<double>, lr);
 
   /// SGD's momentum, or Adam's β₁.
@@ -90,7 +90,7 @@ struct TrainOptions {
   /// For matrices that are not orthonormal. Under L-BFGS, the loss gains ½·weight_decay·‖W‖².
   TORCH_ARG(std::optional<double>, weight_decay);
 
-  /// How steps of SGD and Adam return to the manifold. L-BFGS always searches along geodesics.
+  /// How first-order steps return to the manifold. L-BFGS always searches along geodesics.
   TORCH_ARG(Retraction, retraction) = Retraction::Geodesic;
 
   /// The rate falls linearly to this share of `lr`; 1 keeps it constant.

@@ -39,13 +39,16 @@ struct Plan {
   /// by this.
   double unit_size = 0;
 
-  /// Whether free layers step as if their inputs were centred.
+  /// Whether free layers step as if their inputs were centred, or an RBM as if it were `centred`.
   bool centring = false;
+
+  /// Whether Gaussian units keep their variance, as in a run that an earlier release began.
+  bool keeps_variance = false;
 
   /// Whether the stack goes back to how it came, if that had the lower training loss.
   bool keeps_better = false;
 
-  /// The pilot runs by which `epochs` and the next two were chosen.
+  /// The pilot runs by which `epochs` and the next two were chosen, or an RBM's `weight_decay`.
   int64_t pilots = 0;
 
   /// A classifier's logits are multiplied by this at the end.
@@ -76,13 +79,14 @@ template <typename AnyPlan, typename Visit> void for_each_field(AnyPlan& plan, c
   visit("layer_rates", plan.layer_rates);
   visit("unit_size", plan.unit_size);
   visit("centring", plan.centring);
+  visit("keeps_variance", plan.keeps_variance);
   visit("keeps_better", plan.keeps_better);
   visit("pilots", plan.pilots);
   visit("confidence", plan.confidence);
   visit("linear", plan.linear);
 }
 
-/// "SGD", "Adam" or "L-BFGS".
+/// "SGD", "Adam", "L-BFGS" or "Muon".
 std::string name_of(OptimizerKind optimizer);
 
 /// Prints the plan on one line, without the fields that are as in `Plan()`.

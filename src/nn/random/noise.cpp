@@ -68,7 +68,7 @@ bool draws_in_a_loop(const at::Tensor& like) {
 
 /// Entry (i, j) is drawn from the sum of a key of row i and a key of column j.
 struct detail::Draw {
-  // A CPU tensor whose entries are fill(T{}, offset, column, uniform number).
+  // A CPU tensor whose entries are fill(T{}, offset, row, column, uniform number).
   template <typename Fill> at::Tensor in_a_loop(const Fill& fill) const {
     at::Tensor out = at::empty(like.sizes(), draw_type(like));
     const int64_t columns = columns_of(like);
@@ -85,7 +85,7 @@ struct detail::Draw {
 #pragma omp simd
         for (int64_t j = 0; j < columns; ++j) {
           const auto drawn = static_cast<int32_t>(odd_draw(row_key + keys[j]));
-          data[start + j] = fill(T{}, start + j, j, static_cast<float>(drawn) * kDrawScale);
+          data[start + j] = fill(T{}, start + j, i, j, static_cast<float>(drawn) * kDrawScale);
         }
       });
     });
@@ -95,7 +95,7 @@ struct detail::Draw {
   // The uniform numbers, as float32 or float64, made where `like` is.
   [[nodiscard]] at::Tensor uniform() const {
     if (draws_in_a_loop(like)) {
-      return in_a_loop([](auto, int64_t, int64_t, float u) { return u; });
+      return in_a_loop([](auto, int64_t, int64_t, int64_t, float u) { return u; });
     }
     const int64_t columns = columns_of(like);
     const int64_t rows = like.numel() / columns;
@@ -139,7 +139,7 @@ at::Tensor Noise::normal_like(const at::Tensor& like) const {
 
 at::Tensor Noise::dropout_mask_like(const at::Tensor& like, double rate) const {
   const detail::Draw draw{*this, like};
-  const auto mask = [rate]<typename T>(T, int64_t, int64_t, float u) {
+  const auto mask = [rate]<typename T>(T, int64_t, int64_t, int64_t, float u) {
     return u < static_cast<float>(rate) ? T{0} : static_cast<T>(1 / (1 - rate));
   };
   return (draws_in_a_loop(like) ? draw.in_a_loop(mask)
@@ -152,19 +152,28 @@ at::Tensor Noise::permutation(int64_t count) const {
 }
 
 at::Tensor detail::sigmoid_and_sample(const Noise& noise, const at::Tensor& input,
-                                      const at::Tensor& bias) {
+                                      const at::Tensor& bias, const at::Tensor& factors) {
   if (!is_plain(input) || !input.is_contiguous() || !is_plain(bias) ||
       bias.dtype() != input.dtype() || bias.sizes() != at::IntArrayRef{input.size(-1)}) {
-    input.add_(bias).sigmoid_();
+    (factors.defined() ? input.mul_(factors.unsqueeze(1)) : input).add_(bias).sigmoid_();
     return noise.uniform_like(input).lt_(input);
   }
-  return Draw{noise, input}.in_a_loop(
-      [inputs = input.data_ptr(),
-       biases = bias.const_data_ptr()]<typename T>(T, int64_t offset, int64_t column, float u) {
-        T& entry = static_cast<T*>(inputs)[offset];
-        entry = sigmoid(entry + static_cast<const T*>(biases)[column]);
-        return u < entry ? T{1} : T{0};
-      });
+  const auto with = [&](const auto& factor_of) {
+    return Draw{noise, input}.in_a_loop(
+        [factor_of, inputs = input.data_ptr(), biases = bias.const_data_ptr()]<typename T>(
+            T, int64_t offset, int64_t row, int64_t column, float u) {
+          T& entry = static_cast<T*>(inputs)[offset];
+          entry = sigmoid((factor_of(T{}, row) * entry) + static_cast<const T*>(biases)[column]);
+          return u < entry ? T{1} : T{0};
+        });
+  };
+  if (!factors.defined()) {
+    return with([]<typename T>(T, int64_t) { return T{1}; });
+  }
+  const at::Tensor each = factors.to(input.dtype()).contiguous();
+  return with([data = each.const_data_ptr()]<typename T>(T, int64_t row) {
+    return static_cast<const T*>(data)[row];
+  });
 }
 
 } // namespace liestack

@@ -15,8 +15,23 @@ struct Chain {
 Chain run_chain(const RBMImpl& rbm, const at::Tensor& batch, States states, const Noise& noise,
                 bool keep_all);
 
+/// What the optimizer's step means for a rule's gradients.
+struct StepTerms {
+  /// Whether to centre them although the RBM's options do not ask for it. It needs the offsets.
+  bool centres = false;
+
+  /// Whether there is a gradient for any `log_variance`.
+  bool learns_variance = true;
+
+  /// Whether all parameters share one rate, as under SGD.
+  bool has_one_rate = false;
+
+  /// SGD's. Centred biases must make up for the weight that it takes away.
+  double weight_decay = 0;
+};
+
 /// The value that the RBM reports for the raw `batch`, and its rule's gradients. It also advances
 /// the RBM's chains and offsets.
-ClosedForm rule_of(RBMImpl& rbm, const at::Tensor& batch, const Noise& noise);
+ClosedForm rule_of(RBMImpl& rbm, const at::Tensor& batch, const Noise& noise, StepTerms terms = {});
 
 } // namespace liestack::detail

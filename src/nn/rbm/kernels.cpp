@@ -131,17 +131,22 @@ at::Tensor softmax_and_sample(const at::Tensor& input, const at::Tensor& bias, i
   return sample;
 }
 
-at::Tensor softplus_gain(const at::Tensor& input, double from, double to) {
+at::Tensor softplus_gain(const at::Tensor& input, const at::Tensor& from, const at::Tensor& to) {
   if (!are_plain_alike(input, input)) {
-    return at::softplus(input.mul(to), 1, 40).sub_(at::softplus(input.mul(from), 1, 40)).sum(1);
+    const auto under = [&](const at::Tensor& factors) {
+      return at::softplus(input.mul(factors.unsqueeze(1)), 1, 40);
+    };
+    return under(to).sub_(under(from)).sum(1);
   }
   at::Tensor gains = input.new_empty({input.size(0)});
   with_element_type(input, [&]<typename T>(T) {
     const int64_t width = input.size(1);
     const T* data = input.const_data_ptr<T>();
+    const auto firsts = from.accessor<const T, 1>();
+    const auto seconds = to.accessor<const T, 1>();
     T* result = gains.data_ptr<T>();
     for_each_item(input.size(0), 2 * width, [=](int64_t i) {
-      result[i] = softplus_gain_of_row<T>(data + (i * width), width, from, to);
+      result[i] = softplus_gain_of_row<T>(data + (i * width), width, firsts[i], seconds[i]);
     });
   });
   return gains;

@@ -13,8 +13,8 @@ void add_and_sigmoid(const at::Tensor& input, const at::Tensor& bias);
 at::Tensor softmax_and_sample(const at::Tensor& input, const at::Tensor& bias, int64_t categories,
                               const at::Tensor& uniform);
 
-/// For each row, Σ softplus(to · input) − softplus(from · input).
-at::Tensor softplus_gain(const at::Tensor& input, double from, double to);
+/// For each row, Σ softplus(to · input) − softplus(from · input), with the row's own two factors.
+at::Tensor softplus_gain(const at::Tensor& input, const at::Tensor& from, const at::Tensor& to);
 
 /// Of `now` − `before`: the mean over the rows, and the mean of their squared lengths.
 std::pair<at::Tensor, at::Tensor> mean_change(const at::Tensor& now, const at::Tensor& before);

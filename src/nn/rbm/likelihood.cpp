@@ -2,9 +2,10 @@
 
 #include "backend/products.h"
 #include "nn/checks.h"
-#include "nn/rbm/kernels.h"
-#include "nn/rbm/pseudo_likelihood.h"
-#include "nn/rbm/units.h"
+#include "nn/random/initialize.h"
+#include "nn/rbm/likelihood.h"
+#include "nn/rbm/path.h"
+#include "nn/scaling.h"
 #include "support/checksum.h"
 #include "support/interrupt.h"
 
@@ -34,10 +35,10 @@ struct Half {
   }
 };
 
-std::pair<Half, Half> halves_of(const RBM& rbm, at::ScalarType type) {
-  const torch::Tensor weight = rbm->weight.to(type);
-  return {{detail::visible_side(rbm->options), rbm->visible_bias.to(type), weight},
-          {detail::hidden_side(rbm->options), rbm->hidden_bias.to(type), weight.t()}};
+std::pair<Half, Half> halves_of(const RBMImpl& rbm, at::ScalarType type) {
+  const torch::Tensor weight = rbm.weight.to(type);
+  return {{detail::visible_side(rbm.options), rbm.visible_bias.to(type), weight},
+          {detail::hidden_side(rbm.options), rbm.hidden_bias.to(type), weight.t()}};
 }
 
 // The free energy of one side's states, with the other side summed out.
@@ -69,7 +70,8 @@ double enumerate(const Half& own, const Half& other) {
 // The visible bias of the weightless RBM that annealing starts from.
 torch::Tensor starting_bias(const RBM& rbm, const torch::Tensor& data) {
   if (!data.defined()) {
-    return rbm->visible_bias;
+    // Without `pretrain`, nothing has set the former.
+    return detail::is_set(rbm->base_bias) ? rbm->base_bias : rbm->visible_bias;
   }
   // The start only shortens the path, so some of the rows will do.
   constexpr int64_t kMostEntries = int64_t{1} << 24;
@@ -77,8 +79,7 @@ torch::Tensor starting_bias(const RBM& rbm, const torch::Tensor& data) {
   const int64_t step = 1 + (data.size(0) * rbm->weight.size(1) / kMostEntries);
   const torch::Tensor rows =
       data.slice(0, 0, data.size(0), step).to(rbm->weight.device(), rbm->weight.scalar_type());
-  return detail::bias_for_mean(detail::visible_side(rbm->options),
-                               detail::visible_rows(*rbm, rows));
+  return detail::base_bias_for(*rbm, rows);
 }
 
 // log p(the state of one random unit of each row | its other units), for one-hot rows.
@@ -107,7 +108,7 @@ torch::Tensor discrete_rows(const RBM& rbm, const torch::Tensor& visible) {
 // With the unit of each row picked by its number in [0, 1) among the `draws`.
 torch::Tensor pseudo_log_likelihood_at(const RBM& rbm, const torch::Tensor& states,
                                        const torch::Tensor& draws) {
-  const auto [own, other] = halves_of(rbm, rbm->weight.scalar_type());
+  const auto [own, other] = halves_of(*rbm, rbm->weight.scalar_type());
   const torch::Tensor unit = (draws * own.units()).to(torch::kLong);
   if (own.side.categories > 0) {
     return own.units() * log_conditional(states, unit, own, other);
@@ -122,25 +123,33 @@ torch::Tensor pseudo_log_likelihood_at(const RBM& rbm, const torch::Tensor& stat
   return own.units() * torch::log_sigmoid(rise);
 }
 
-void check_normalizable(const RBM& rbm) {
-  if (rbm->options.visible_units() == Units::Gaussian &&
-      rbm->options.hidden_units() == Units::Gaussian) {
-    const auto norm = torch::linalg_matrix_norm(rbm->weight.to(torch::kDouble), 2).item<double>();
-    TORCH_CHECK(norm < 1,
-                "with Gaussian units on both sides, Z is finite only for a weight of "
-                "spectral norm below 1, got ",
-                norm);
+} // namespace
+
+torch::Tensor detail::free_energy_of(const RBMImpl& rbm, const torch::Tensor& visible) {
+  detail::check_stochastic(rbm.options, "the free energy");
+  const auto [own, other] = halves_of(rbm, rbm.weight.scalar_type());
+  torch::Tensor energy = marginal_energy(detail::visible_rows(rbm, visible), own, other);
+  if (own.side.units != Units::Gaussian) {
+    return energy;
+  }
+  // A density of raw values is thinner by their units.
+  energy = energy + rbm.input_scaling[1].log().sum();
+  return rbm.log_variance.defined() ? energy + rbm.log_variance.sum() / 2 : energy;
+}
+
+void detail::check_are_states(const RBMImpl& rbm, const torch::Tensor& visible) {
+  if (rbm.options.visible_units() == Units::Bernoulli) {
+    constexpr double kRoundingOfScaling = 1e-5;
+    const torch::Tensor scaled = to_scaled(visible, rbm.input_scaling);
+    TORCH_CHECK(scaled.sub(scaled.round().clamp(0, 1)).abs().max().item<double>() <=
+                    kRoundingOfScaling,
+                "Bernoulli units give a likelihood only to rows of their two states, such as 0 and "
+                "1: binarise the data, or use Gaussian units for real values");
   }
 }
 
-} // namespace
-
 torch::Tensor free_energy(const RBM& rbm, const torch::Tensor& visible) {
-  detail::check_stochastic(rbm->options, "the free energy");
-  const auto [own, other] = halves_of(rbm, rbm->weight.scalar_type());
-  torch::Tensor energy = marginal_energy(detail::visible_rows(*rbm, visible), own, other);
-  // A density of raw values is thinner by their units.
-  return own.side.units == Units::Gaussian ? energy + rbm->input_scaling[1].log().sum() : energy;
+  return detail::free_energy_of(*rbm, visible);
 }
 
 torch::Tensor pseudo_log_likelihood(const RBM& rbm, const torch::Tensor& visible,
@@ -171,7 +180,7 @@ torch::Tensor detail::pseudo_log_likelihood_by_content(const RBM& rbm, const tor
 double exact_log_partition(const RBM& rbm) {
   detail::check_stochastic(rbm->options, "the partition function");
   const torch::NoGradGuard no_grad;
-  const auto [visible, hidden] = halves_of(rbm, torch::kDouble);
+  const auto [visible, hidden] = halves_of(*rbm, torch::kDouble);
   TORCH_CHECK(std::min(visible.all_states(), hidden.all_states()) <= 0x1p25,
               "the exact partition function needs a Bernoulli side of at most 25 units, or a "
               "categorical one with no more states than that, got an RBM of ",
@@ -180,47 +189,26 @@ double exact_log_partition(const RBM& rbm) {
                                                      : enumerate(hidden, visible);
 }
 
-// At temperature β the weight and the hidden bias are scaled by β, and the visible bias lies a
-// share β of the way from the starting one to the model's.
 Estimate estimate_log_partition(const RBM& rbm, const AISOptions& options) {
-  detail::check_stochastic(rbm->options, "the partition function");
+  detail::check_has_distribution(*rbm, "the partition function");
   TORCH_CHECK(options.chains() >= 2, "chains must be at least 2, got ", options.chains());
   TORCH_CHECK(options.steps() >= 1, "steps must be at least 1, got ", options.steps());
   const torch::NoGradGuard no_grad;
-  check_normalizable(rbm);
-  const Side visible_units = detail::visible_side(rbm->options);
-  const Side hidden_units = detail::hidden_side(rbm->options);
-  const at::ScalarType type = at::promote_types(rbm->weight.scalar_type(), torch::kFloat);
-  const torch::Tensor weight = rbm->weight.to(type);
-  const torch::Tensor upward = weight.t().contiguous(); // Products are faster by rows.
-  const torch::Tensor hidden_bias = rbm->hidden_bias.to(type);
-  const torch::Tensor start = starting_bias(rbm, options.data()).to(type);
-  const torch::Tensor bias_path = rbm->visible_bias.to(type) - start;
-  const torch::Tensor no_bias = torch::zeros_like(hidden_bias);
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  const detail::Path path(*rbm, starting_bias(rbm, options.data()), INT64_MAX);
   const Noise noise(options.seed());
-
-  const torch::Tensor start_log_z =
-      detail::log_normalizer(visible_units, start.to(torch::kDouble)) +
-      detail::log_normalizer(hidden_units, no_bias.to(torch::kDouble));
-  const torch::Tensor log_weights = start_log_z.repeat({options.chains()});
-  torch::Tensor hidden = torch::zeros({options.chains(), weight.size(0)}, weight.options());
-  const double rise = 1 / static_cast<double>(options.steps());
+  const torch::Tensor log_weights = path.base_log_partition().repeat({options.chains()});
+  torch::Tensor hidden = torch::zeros({options.chains(), rbm->options.hidden()}, path.options());
+  torch::Tensor betas = hidden.new_zeros({options.chains()});
   for (int64_t step = 0; step < options.steps(); ++step) {
     detail::allow_interrupt();
-    const double beta = static_cast<double>(step) * rise;
-    const torch::Tensor visible =
-        detail::fire(visible_units, detail::matrix_product(hidden.mul_(beta), weight),
-                     start.add(bias_path, beta), noise.fork(2 * step))
-            .state;
-    const torch::Tensor input = detail::matrix_product(visible, upward).add_(hidden_bias);
-    const double next = static_cast<double>(step + 1) * rise;
-    const torch::Tensor gain =
-        hidden_units.units == Units::Bernoulli
-            ? detail::softplus_gain(input, beta, next)
-            : input.square().sum(1).mul_(((next * next) - (beta * beta)) / 2);
-    log_weights.add_(gain.addmv_(visible, bias_path, 1, rise));
-    hidden =
-        detail::fire(hidden_units, input.mul_(next), no_bias, noise.fork((2 * step) + 1)).state;
+    const torch::Tensor visible = path.visible(hidden, betas, noise.fork(2 * step)).state;
+    const torch::Tensor input = path.input(visible);
+    const torch::Tensor next = torch::full_like(betas, static_cast<double>(step + 1) /
+                                                           static_cast<double>(options.steps()));
+    log_weights.add_(path.gain(visible, input, betas, next));
+    betas = next;
+    hidden = path.hidden(input, betas, noise.fork((2 * step) + 1));
   }
 
   const torch::Tensor largest = log_weights.max();

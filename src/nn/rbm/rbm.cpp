@@ -3,6 +3,8 @@
 #include "nn/checks.h"
 #include "nn/random/initialize.h"
 #include "nn/rbm/gradients.h"
+#include "nn/rbm/second_moment.h"
+#include "nn/rbm/tempering.h"
 #include "nn/scaling.h"
 #include "support/interrupt.h"
 
@@ -13,17 +15,6 @@
 
 namespace liestack {
 namespace {
-
-// The largest eigenvalue of mean xxᵀ, roughly: by power iteration on some of the rows.
-double largest_second_moment(const torch::Tensor& inputs) {
-  const int64_t count = inputs.size(0);
-  const torch::Tensor rows = inputs.slice(0, 0, count, 1 + (count / 2000)).to(torch::kDouble);
-  torch::Tensor direction = Noise(0).normal_like(rows[0]);
-  for (int i = 0; i < 20; ++i) {
-    direction = rows.t().mv(rows.mv(direction / direction.norm().clamp_min(1e-300))) / rows.size(0);
-  }
-  return direction.norm().item<double>();
-}
 
 bool has_probabilities(Units units) {
   return units == Units::Bernoulli || units == Units::Categorical;
@@ -44,12 +35,13 @@ RBMImpl::RBMImpl(const RBMOptions& options) : Cloneable("liestack::RBM"), option
 }
 
 void RBMImpl::reset() {
-  const bool persistent = options.rule() == RBMRule::PCD;
+  const bool persistent = detail::is_persistent(options.rule());
   detail::check_widths(name(), options.visible(), options.hidden());
   TORCH_CHECK(options.k() >= 1, "k must be at least 1, got ", options.k());
-  TORCH_CHECK(options.chains() >= 1, "chains must be at least 1, got ", options.chains());
+  const int64_t count = options.chains().value_or(options.rule() == RBMRule::Tempered ? 32 : 100);
+  TORCH_CHECK(count >= 1, "chains must be at least 1, got ", count);
   TORCH_CHECK(options.rule() != RBMRule::REBA || !options.centred(),
-              "centred(true) needs the rule CD or PCD");
+              "centred(true) needs another rule than REBA");
   TORCH_CHECK(!options.binarize() || options.visible_units() == Units::Bernoulli,
               "binarize(true) needs Bernoulli visible units");
   const bool categorical = options.visible_units() == Units::Categorical;
@@ -59,7 +51,7 @@ void RBMImpl::reset() {
               "categorical visible units need categories of at least 2, and other units none, got ",
               options.categories());
   TORCH_CHECK(!persistent || states() == States::Sampled,
-              "persistent chains must sample both sides: leave states unset with PCD");
+              "persistent chains must sample both sides: leave states unset");
   TORCH_CHECK(
       !persistent || options.visible_units() != Units::Gaussian ||
           options.hidden_units() != Units::Gaussian,
@@ -78,10 +70,26 @@ void RBMImpl::reset() {
     input_scaling =
         register_buffer("input_scaling", detail::identity_scaling(width).to(weight.dtype()));
   }
-  if (persistent) {
-    chains = register_buffer("chains", weight.new_zeros({options.chains(), options.hidden()}));
+  if (options.learns_variance() && options.visible_units() == Units::Gaussian &&
+      options.rule() != RBMRule::REBA && states() == States::Sampled) {
+    log_variance = register_parameter("log_variance", weight.new_zeros({width}));
   }
-  if (options.centred()) {
+  base_bias = register_buffer("base_bias", weight.new_zeros({width}));
+  if (options.rule() == RBMRule::Tempered) {
+    // The distance between a model and independent units grows about as the root of their number.
+    const int64_t temperatures = options.temperatures().value_or(
+        std::max<int64_t>(10, std::llround(std::sqrt(options.visible()))));
+    TORCH_CHECK(temperatures >= 2, "temperatures must be at least 2, got ", temperatures);
+    const auto start =
+        detail::Tempering::start(temperatures, count, 1, options.hidden(), weight.options());
+    chains = register_buffer("chains", start.hidden);
+    inverse_temperatures = register_buffer("inverse_temperatures", start.betas.flatten().clone());
+    swap_rates = register_buffer("swap_rates", start.rates.flatten().clone());
+    swap_directions = register_buffer("swap_directions", start.directions);
+  } else if (persistent) {
+    chains = register_buffer("chains", weight.new_zeros({count, options.hidden()}));
+  }
+  if (options.centred() || options.rule() == RBMRule::Tempered) {
     visible_offset =
         register_buffer("visible_offset", decode(torch::zeros_like(hidden_bias)).detach());
     hidden_offset =
@@ -90,7 +98,7 @@ void RBMImpl::reset() {
 }
 
 States RBMImpl::states() const {
-  if (options.rule() == RBMRule::PCD) {
+  if (detail::is_persistent(options.rule())) {
     return options.states().value_or(States::Sampled);
   }
   const bool sampled = options.rule() == RBMRule::CD &&
@@ -100,7 +108,7 @@ States RBMImpl::states() const {
 }
 
 void RBMImpl::pretty_print(std::ostream& stream) const {
-  constexpr std::array kRules{"CD", "REBA", "PCD"};
+  constexpr std::array kRules{"CD", "REBA", "PCD", "tempered"};
   constexpr std::array kStates{"mean-field", "sampled hidden", "sampled"};
   stream << name() << "(" << options.visible() << " "
          << detail::name_of_mean(options.visible_units())
@@ -123,9 +131,9 @@ torch::Tensor RBMImpl::encode(const torch::Tensor& visible) const {
 
 torch::Tensor RBMImpl::decode(const torch::Tensor& hidden) const {
   detail::check_input(name(), hidden, options.hidden(), weight);
-  return detail::to_raw(detail::mean_of(detail::visible_side(options),
-                                        torch::linear(hidden, weight.t(), visible_bias)),
-                        input_scaling);
+  return detail::raw_of_means(*this,
+                              detail::mean_of(detail::visible_side(options),
+                                              torch::linear(hidden, weight.t(), visible_bias)));
 }
 
 torch::Tensor RBMImpl::gibbs(const torch::Tensor& visible, int64_t steps,
@@ -134,16 +142,14 @@ torch::Tensor RBMImpl::gibbs(const torch::Tensor& visible, int64_t steps,
   TORCH_CHECK(steps >= 0, "steps must not be negative, got ", steps);
   const torch::NoGradGuard no_grad;
   torch::Tensor states = detail::visible_rows(*this, visible);
+  const detail::Conditionals given(*this, states.size(0) * std::min<int64_t>(steps, INT32_MAX));
   for (int64_t step = 0; step < steps; ++step) {
     detail::allow_interrupt();
-    const torch::Tensor hidden = detail::upward(*this, states, noise.fork(2 * step)).state;
-    states = detail::downward(*this, hidden, noise.fork((2 * step) + 1)).state;
+    const torch::Tensor hidden = given.upward(states, noise.fork(2 * step)).state;
+    states = given.downward(hidden, noise.fork((2 * step) + 1)).state;
   }
-  if (options.categories() > 0) {
-    const torch::Tensor drawn = states.unflatten(1, {-1, options.categories()}).argmax(2);
-    return drawn.to(visible.is_floating_point() ? visible.scalar_type() : torch::kLong);
-  }
-  return detail::to_raw(states, input_scaling);
+  const torch::Tensor raw = detail::raw_of_states(*this, states);
+  return options.categories() > 0 && visible.is_floating_point() ? raw.to(visible.dtype()) : raw;
 }
 
 ReconstructionErrors RBMImpl::reconstruction_errors(const torch::Tensor& batch) const {
@@ -201,7 +207,8 @@ void RBMImpl::prepare(const torch::Tensor& inputs) {
     return;
   }
   visible_bias.copy_(detail::bias_for_mean(detail::visible_side(options), x));
-  if (options.centred()) {
+  base_bias.copy_(detail::base_bias_for(*this, inputs));
+  if (visible_offset.defined()) {
     visible_offset.copy_(x.mean(0));
   }
 }
@@ -209,14 +216,21 @@ void RBMImpl::prepare(const torch::Tensor& inputs) {
 Schedule RBMImpl::schedule(const torch::Tensor& inputs) const {
   const RBMRule rule = options.rule();
   const bool sigmoid_visible = has_probabilities(options.visible_units());
-  double lr = rule == RBMRule::PCD ? 0.02 : 0.05;
+  double lr = detail::is_persistent(rule) ? 0.02 : 0.05;
   if (!sigmoid_visible || options.hidden_units() != Units::Bernoulli) {
     // Nothing bounds the other units, so the data's strongest direction limits the rate. Persistent
     // chains lag behind the model, and swing ever wider unless it is slower still.
-    const double reach = rule != RBMRule::PCD                        ? 0.3
+    const double reach = !detail::is_persistent(rule)                ? 0.3
                          : options.hidden_units() == Units::Gaussian ? 0.04
                                                                      : 0.1;
-    lr = std::min(0.02, reach / largest_second_moment(detail::visible_rows(*this, inputs)));
+    lr = std::min(0.02, reach / detail::largest_second_moment(detail::visible_rows(*this, inputs)));
+  }
+  const auto is_unbounded = [](Units units) {
+    return units == Units::Gaussian || units == Units::ReLU;
+  };
+  if (is_unbounded(options.visible_units()) && is_unbounded(options.hidden_units())) {
+    lr /=
+        static_cast<double>(options.k()); // Each step of the chain multiplies by the weight again.
   }
   if (rule == RBMRule::REBA && sigmoid_visible) {
     lr *= 6; // The sigmoid's slope shrinks the gradient by about that much.
@@ -225,21 +239,23 @@ Schedule RBMImpl::schedule(const torch::Tensor& inputs) const {
 }
 
 Dense RBMImpl::encoder() const {
-  return Dense(DenseOptions(weight, hidden_bias)
-                   .activation(detail::activation_of(options.hidden_units()))
-                   .categories(options.categories())
-                   .input_scaling(detail::to_hand_on(input_scaling, awaits_scaling()))
-                   .untrained(is_untrained()));
+  return Dense(
+      DenseOptions(weight, hidden_bias)
+          .activation(detail::activation_of(options.hidden_units()))
+          .categories(options.categories())
+          .input_scaling(detail::to_hand_on(detail::whole_scaling(*this), awaits_scaling()))
+          .untrained(is_untrained()));
 }
 
 Dense RBMImpl::decoder() const {
   TORCH_CHECK(options.categories() == 0,
               "an RBM with categorical units cannot be unrolled into an "
               "autoencoder: use its decode(), which gives each state's probability");
-  return Dense(DenseOptions(weight.t(), visible_bias)
-                   .activation(detail::activation_of(options.visible_units()))
-                   .output_scaling(detail::to_hand_on(input_scaling, awaits_scaling()))
-                   .untrained(is_untrained()));
+  return Dense(
+      DenseOptions(weight.t(), visible_bias)
+          .activation(detail::activation_of(options.visible_units()))
+          .output_scaling(detail::to_hand_on(detail::whole_scaling(*this), awaits_scaling()))
+          .untrained(is_untrained()));
 }
 
 } // namespace liestack

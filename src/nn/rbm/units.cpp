@@ -1,6 +1,5 @@
 #include "nn/rbm/units.h"
 
-#include "backend/products.h"
 #include "nn/checks.h"
 #include "nn/dense_math.h"
 #include "nn/random/initialize.h"
@@ -18,6 +17,10 @@ namespace {
 
 at::Tensor by_site(Side side, const at::Tensor& entries) {
   return entries.unflatten(-1, {entries.size(-1) / side.categories, side.categories});
+}
+
+at::Tensor learnt_spread(const RBMImpl& rbm) {
+  return rbm.log_variance.mul(0.5).exp();
 }
 
 } // namespace
@@ -46,6 +49,18 @@ void check_stochastic(const RBMOptions& options, std::string_view purpose) {
               "distribution, and train by mean-field CD or REBA");
 }
 
+void check_has_distribution(const RBMImpl& rbm, std::string_view purpose) {
+  check_stochastic(rbm.options, purpose);
+  if (rbm.options.visible_units() == Units::Gaussian &&
+      rbm.options.hidden_units() == Units::Gaussian) {
+    const auto norm = at::linalg_matrix_norm(rbm.weight.detach().to(at::kDouble), 2).item<double>();
+    TORCH_CHECK(norm < 1,
+                "with Gaussian units on both sides, Z is finite only for a weight of "
+                "spectral norm below 1, got ",
+                norm);
+  }
+}
+
 at::Tensor visible_states(const RBMImpl& rbm, const at::Tensor& raw, bool clamps) {
   const Units units = rbm.options.visible_units();
   const bool is_profile = raw.dim() > 0 && raw.size(-1) == rbm.weight.size(1);
@@ -63,8 +78,10 @@ at::Tensor visible_states(const RBMImpl& rbm, const at::Tensor& raw, bool clamps
     return within("an RBM with tanh visible units", -1, 1);
   case Units::ReLU:
     return within("an RBM with ReLU visible units", 0, HUGE_VAL);
-  case Units::Gaussian:
-    return within("an RBM with Gaussian visible units", -HUGE_VAL, HUGE_VAL);
+  case Units::Gaussian: {
+    const at::Tensor scaled = within("an RBM with Gaussian visible units", -HUGE_VAL, HUGE_VAL);
+    return rbm.log_variance.defined() ? scaled / learnt_spread(rbm) : scaled;
+  }
   default:
     check_range("an RBM that is given the probabilities of its categories", raw, 0, 1);
     return raw;
@@ -74,6 +91,21 @@ at::Tensor visible_states(const RBMImpl& rbm, const at::Tensor& raw, bool clamps
 at::Tensor visible_rows(const RBMImpl& rbm, const at::Tensor& raw) {
   check_rows(rbm.name(), raw, rbm.options.visible());
   return visible_states(rbm, raw);
+}
+
+at::Tensor raw_of_states(const RBMImpl& rbm, const at::Tensor& states) {
+  return rbm.options.categories() > 0 ? by_site(visible_side(rbm.options), states).argmax(-1)
+                                      : raw_of_means(rbm, states);
+}
+
+at::Tensor raw_of_means(const RBMImpl& rbm, const at::Tensor& means) {
+  return to_raw(rbm.log_variance.defined() ? means * learnt_spread(rbm) : means, rbm.input_scaling);
+}
+
+at::Tensor whole_scaling(const RBMImpl& rbm) {
+  return rbm.log_variance.defined()
+             ? at::stack({rbm.input_scaling[0], rbm.input_scaling[1] * learnt_spread(rbm)}).detach()
+             : rbm.input_scaling;
 }
 
 at::Tensor mean_of(Side side, const at::Tensor& input) {
@@ -94,8 +126,19 @@ at::Tensor bias_for_mean(Side side, const at::Tensor& states) {
   }
 }
 
+at::Tensor base_bias_for(const RBMImpl& rbm, const at::Tensor& raw) {
+  const at::Tensor bias = bias_for_mean(visible_side(rbm.options), visible_rows(rbm, raw));
+  return rbm.log_variance.defined() ? bias * learnt_spread(rbm) : bias;
+}
+
 Activity fire(Side side, const at::Tensor& input, const at::Tensor& bias,
-              const std::optional<Noise>& noise) {
+              const std::optional<Noise>& noise, const at::Tensor& factors) {
+  if (side.units == Units::Bernoulli && noise) {
+    return {input, sigmoid_and_sample(*noise, input, bias, factors)};
+  }
+  if (factors.defined()) {
+    input.mul_(factors.unsqueeze(1));
+  }
   if (side.units == Units::Categorical) {
     const at::Tensor uniform =
         noise
@@ -103,9 +146,6 @@ Activity fire(Side side, const at::Tensor& input, const at::Tensor& bias,
                                                   at::toOpMathType(input.scalar_type())))
             : at::Tensor();
     return {input, softmax_and_sample(input, bias, side.categories, uniform)};
-  }
-  if (side.units == Units::Bernoulli && noise) {
-    return {input, sigmoid_and_sample(*noise, input, bias)};
   }
   if (side.units == Units::Bernoulli) {
     add_and_sigmoid(input, bias);
@@ -115,14 +155,12 @@ Activity fire(Side side, const at::Tensor& input, const at::Tensor& bias,
   return {mean, noise ? noise->normal_like(mean).add_(mean) : mean};
 }
 
-Activity upward(const RBMImpl& rbm, const at::Tensor& visible, const std::optional<Noise>& noise) {
-  return fire(hidden_side(rbm.options), matrix_product(visible, rbm.weight.t()), rbm.hidden_bias,
-              noise);
+Activity Conditionals::upward(const at::Tensor& visible, const std::optional<Noise>& noise) const {
+  return fire(hidden_side(rbm.options), couplings.to_hidden(visible), rbm.hidden_bias, noise);
 }
 
-Activity downward(const RBMImpl& rbm, const at::Tensor& hidden, const std::optional<Noise>& noise) {
-  return fire(visible_side(rbm.options), matrix_product(hidden, rbm.weight), rbm.visible_bias,
-              noise);
+Activity Conditionals::downward(const at::Tensor& hidden, const std::optional<Noise>& noise) const {
+  return fire(visible_side(rbm.options), couplings.to_visible(hidden), rbm.visible_bias, noise);
 }
 
 at::Tensor slope_times_change(Side side, const at::Tensor& mean, const at::Tensor& previous) {

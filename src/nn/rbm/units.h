@@ -1,8 +1,10 @@
 #pragma once
 
 #include "liestack/nn/rbm.h"
+#include "nn/rbm/state_product.h"
 
-/// What depends on the kind of an RBM's units. Visible states are scaled, or one-hot, here.
+/// What depends on the kind of an RBM's units. Visible states are one-hot here, or scaled, and then
+/// in units of any learnt spread.
 namespace liestack::detail {
 
 /// The units of one side.
@@ -39,6 +41,14 @@ inline bool is_stochastic(Units units) {
 /// Throws, naming `purpose`, unless both sides are stochastic.
 void check_stochastic(const RBMOptions& options, std::string_view purpose);
 
+/// The same, and also if Z is infinite.
+void check_has_distribution(const RBMImpl& rbm, std::string_view purpose);
+
+/// Whether the chains of this rule go on from step to step.
+inline bool is_persistent(RBMRule rule) {
+  return rule == RBMRule::PCD || rule == RBMRule::Tempered;
+}
+
 /// The visible states for a user's `raw` values, which it checks. If it `clamps`, scaled values end
 /// where the units do.
 at::Tensor visible_states(const RBMImpl& rbm, const at::Tensor& raw, bool clamps = true);
@@ -46,19 +56,40 @@ at::Tensor visible_states(const RBMImpl& rbm, const at::Tensor& raw, bool clamps
 /// The same for a matrix of one or more rows.
 at::Tensor visible_rows(const RBMImpl& rbm, const at::Tensor& raw);
 
+/// The inverses of `visible_states`. For categorical units, the first gives each site's largest
+/// entry's number, and the second its probabilities.
+at::Tensor raw_of_states(const RBMImpl& rbm, const at::Tensor& states);
+at::Tensor raw_of_means(const RBMImpl& rbm, const at::Tensor& means);
+
+/// The scaling that takes raw values to visible states, outside autograd.
+at::Tensor whole_scaling(const RBMImpl& rbm);
+
 /// The means for a total `input`. Autograd can differentiate it.
 at::Tensor mean_of(Side side, const at::Tensor& input);
 
 /// The bias at which units without weights have the means of these `states`, short of saturation.
 at::Tensor bias_for_mean(Side side, const at::Tensor& states);
 
-/// The activity for `input` + `bias`; sampled if there is `noise`. It overwrites `input`.
-Activity fire(Side side, const at::Tensor& input, const at::Tensor& bias,
-              const std::optional<Noise>& noise);
+/// The `base_bias` of an RBM for these `raw` rows.
+at::Tensor base_bias_for(const RBMImpl& rbm, const at::Tensor& raw);
 
-/// The hidden activity given visible states, and the reverse.
-Activity upward(const RBMImpl& rbm, const at::Tensor& visible, const std::optional<Noise>& noise);
-Activity downward(const RBMImpl& rbm, const at::Tensor& hidden, const std::optional<Noise>& noise);
+/// The activity for `input` + `bias`; sampled if there is `noise`. It overwrites `input`, each row
+/// of which it first multiplies by any `factors`.
+Activity fire(Side side, const at::Tensor& input, const at::Tensor& bias,
+              const std::optional<Noise>& noise, const at::Tensor& factors = {});
+
+/// The two halves of a Gibbs step, for this many `rows` in all, and until the weight changes.
+struct Conditionals {
+  Conditionals(const RBMImpl& rbm, int64_t rows) : rbm(rbm), couplings(rbm.weight, rows) {}
+
+  /// The hidden activity given visible states, and the reverse.
+  [[nodiscard]] Activity upward(const at::Tensor& visible, const std::optional<Noise>& noise) const;
+  [[nodiscard]] Activity downward(const at::Tensor& hidden,
+                                  const std::optional<Noise>& noise) const;
+
+  const RBMImpl& rbm;
+  Couplings couplings;
+};
 
 /// F′·(mean − previous), with the slope F′ taken from the mean.
 at::Tensor slope_times_change(Side side, const at::Tensor& mean, const at::Tensor& previous);

@@ -2,7 +2,7 @@
 #include "bindings/bindings.h"
 #include "liestack/liestack.h"
 #include "nn/random/initialize.h"
-#include "nn/rbm/pseudo_likelihood.h"
+#include "nn/rbm/likelihood.h"
 #include "support/named_tensors.h"
 #include "train/data/copies.h"
 
@@ -63,13 +63,21 @@ AnyLayer make_rbm(int64_t inputs, int64_t hidden, const Keywords& keywords) {
   RBMOptions options(inputs, hidden);
   keywords.read<std::string>("rule", options.rule(), [](const std::string& name) {
     return named<RBMRule>("rule", name,
-                          {{"cd", RBMRule::CD}, {"reba", RBMRule::REBA}, {"pcd", RBMRule::PCD}});
+                          {{"cd", RBMRule::CD},
+                           {"reba", RBMRule::REBA},
+                           {"pcd", RBMRule::PCD},
+                           {"tempered", RBMRule::Tempered}});
   });
   keywords.read<std::string>("visible_units", options.visible_units(), units_named);
   keywords.read<std::string>("hidden_units", options.hidden_units(), units_named);
   keywords.read("k", options.k());
   keywords.read("chains", options.chains());
+  keywords.read("temperatures", options.temperatures());
+  keywords.read<bool>("samples_visible", options.states(), [](bool samples) {
+    return samples ? std::optional(States::Sampled) : std::nullopt;
+  });
   keywords.read("categories", options.categories());
+  keywords.read("binarize", options.binarize());
   keywords.read("centred", options.centred());
   keywords.read("scaled", options.scaled());
   return RBM(options);
@@ -192,6 +200,18 @@ void bind_layers(py::module_& module) {
           },
           InOwnSettings())
       .def(
+          "sample",
+          [](const AnyLayer& layer, int64_t count, int64_t sweeps, uint64_t seed) {
+            return as<RBMImpl>(layer)->sample(count, sweeps, Noise(seed));
+          },
+          InOwnSettings())
+      .def(
+          "impute",
+          [](const AnyLayer& layer, const at::Tensor& rows, int64_t sweeps, uint64_t seed) {
+            return as<RBMImpl>(layer)->impute(rows, sweeps, Noise(seed));
+          },
+          InOwnSettings())
+      .def(
           "pseudo_log_likelihood",
           [](const AnyLayer& layer, const at::Tensor& visible, uint64_t seed) {
             return detail::pseudo_log_likelihood_by_content(as<RBMImpl>(layer), visible, seed)
@@ -210,14 +230,16 @@ void bind_layers(py::module_& module) {
           InOwnSettings())
       .def(
           "estimate_log_partition",
-          [](const AnyLayer& layer, int64_t steps, int64_t chains,
-             const std::optional<at::Tensor>& data, uint64_t seed) {
-            return estimate_log_partition(as<RBMImpl>(layer), AISOptions()
-                                                                  .steps(steps)
-                                                                  .chains(chains)
-                                                                  .data(data.value_or(at::Tensor()))
-                                                                  .seed(seed))
-                .value;
+          [](const AnyLayer& layer, int64_t steps, int64_t chains, uint64_t seed) {
+            const auto [value, error] = estimate_log_partition(
+                as<RBMImpl>(layer), AISOptions().steps(steps).chains(chains).seed(seed));
+            return std::pair(value, error);
+          },
+          InOwnSettings())
+      .def(
+          "check_are_states",
+          [](const AnyLayer& layer, const at::Tensor& visible) {
+            detail::check_are_states(*as<RBMImpl>(layer), visible);
           },
           InOwnSettings())
       .def(

@@ -3,20 +3,10 @@
 #include "train/loop/loop.h"
 #include "train/plan/rates.h"
 #include "train/plan/schedule.h"
-
-#include <ATen/autocast_mode.h>
-#include <c10/util/ScopeExit.h>
+#include "train/plan/undoing.h"
 
 namespace liestack::detail {
 namespace {
-
-// While its result lives, `model` may change. It then goes back to how it is now.
-auto undoing(const NamedTensors& model) {
-  return c10::make_scope_exit([&model, start = copy_of(model)] {
-    restore(model, start);
-    at::autocast::clear_cache();
-  });
-}
 
 // The steps after which to look, each about half as many again as the last.
 std::vector<int64_t> marks_up_to(int64_t longest) {

@@ -1,6 +1,6 @@
 #include "train/resume/old_snapshots.h"
 
-#include "nn/scaling.h"
+#include "nn/newer_tensors.h"
 #include "support/checksum.h"
 #include "support/shortest_text.h"
 #include "train/plan/schedule.h"
@@ -75,7 +75,7 @@ void complete_old_state(RunState& saved, const Snapshot& snapshot, const RunDesc
       }
     }
   }
-  saved.model = with_scalings(saved.model, model);
+  saved.model = with_newer_tensors(saved.model, model);
 }
 
 Plan plan_of_old_run(const Snapshot& snapshot, RunState& state, TrainOptions options,
@@ -90,14 +90,18 @@ Plan plan_of_old_run(const Snapshot& snapshot, RunState& state, TrainOptions opt
       std::string_view::npos) {
     options.optimizer(OptimizerKind::LBFGS);
   }
-  Plan plan = make_plan(options);
   Position& position = state.position;
+  if (position.layer > 0 && !options.lr() && options.optimizer() != OptimizerKind::LBFGS) {
+    options.lr(make_plan(TrainOptions(options).automatic(false)).lr); // No layer had another.
+  }
+  Plan plan = make_plan(options);
   const int64_t done =
       std::ranges::count(state.history.epochs, position.layer, &History::Epoch::layer);
   if (!options.batch_size() && done > 0 && position.epoch_loss_sum == 0 && !position.finished &&
       position.step != done * steps_per_epoch(plan)) {
     plan = make_plan(options.batch_size(divided_up(plan.rows, position.step / done)));
   }
+  plan.keeps_variance = position.layer > 0;
   if (options.lr()) { // Its optimizer's state then has no group for a layer's own rate.
     plan.layer_rates = false;
     plan.unit_size = 0;

@@ -15,7 +15,7 @@ TEST(RBM, CombinationsWithoutMeaningAreRefused) {
   EXPECT_ERROR(RBM(RBMOptions(options).rule(RBMRule::PCD).states(States::MeanField)),
                "must sample");
   EXPECT_ERROR(RBM(RBMOptions(options).rule(RBMRule::REBA).centred(true)),
-               "needs the rule CD or PCD");
+               "needs another rule than REBA");
   EXPECT_ERROR(RBM(RBMOptions(options)
                        .rule(RBMRule::PCD)
                        .visible_units(Units::Gaussian)

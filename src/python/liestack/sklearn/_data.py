@@ -113,17 +113,6 @@ def map_dense(function: Callable[[Tensor], Tensor], rows: Any, like: Tensor) -> 
     return torch.cat([function(piece.to_dense().to(like)) for piece in pieces]).numpy()
 
 
-def mean_row(X: Any, sample_weight: Any) -> Array:
-    """The mean of enough of the rows that count, as a matrix of one row."""
-    weights = _check_sample_weight(sample_weight, X, dtype=np.float64)
-    counting = np.flatnonzero(weights)
-    some = counting[:: 1 + len(counting) * X.shape[1] // 2**22]
-    rows = X[some].toarray() if sparse.issparse(X) else X[some]
-    return np.asarray(
-        np.average(rows.astype(np.float64, order="C"), 0, weights[some], keepdims=True)
-    )
-
-
 class Examples(NamedTuple):
     inputs: Tensor
     targets: Tensor

@@ -56,6 +56,20 @@ class Layer:
         self.core.to(like)
 
     @property
+    def options(self) -> dict[str, Any]:
+        return self._recipe[-1]
+
+    def with_options(self, options: dict[str, Any]) -> "Layer":
+        """A layer with other options, and with each tensor of this one that it has a place for."""
+        kind, inputs, hidden, seed, _ = self._recipe
+        other = Layer(kind, inputs, hidden, self.like, seed, options)
+        own = self.core.tensors()
+        for name, tensor in other.core.tensors().items():
+            if name in own and own[name].shape == tensor.shape:
+                tensor.detach().copy_(own[name].detach())
+        return other
+
+    @property
     def like(self) -> Tensor:
         return next(iter(self.core.tensors().values())).new_empty(0)
 
