@@ -263,7 +263,7 @@ class Parser {
 
   void define_sample() {
     add_command("sample", "Train an RBM, draw digits from it and estimate its likelihood");
-    add_run_options({kRbmCd, kRbmPcd, kRbmReba}, {"best"});
+    add_run_options({kRbmCd, kRbmPcd, kRbmTempered, kRbmReba}, {"best"});
     add_setting("--hidden", &Settings::layers, "Hidden units (default 500)",
                 [](const std::string& name, const std::string& text) {
                   return std::vector{parse_integer(name, text, 1, kWidestLayer)};

@@ -21,6 +21,7 @@ void compare(bool quick, const Places& places) {
   const std::vector<int64_t> as_in_paper{10, 15, 20, 25, 30, 35, 40, 45, 50, 100, 200, 300, 400};
   Study study{.data = data,
               .validation = data.for_validation(),
+              .is_quick = quick,
               .seeds = quick ? 1U : 3U,
               .widths = widths,
               .full_batch_width = quick ? 100 : 200,

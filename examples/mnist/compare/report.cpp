@@ -201,7 +201,7 @@ section says otherwise, and results.csv lists every trial. Times are for {} with
       data.train.size(), data.test.size(), study.seeds, study.validation.test.size(),
       data.train.images.device().str(), at::get_num_threads());
   return html::page("Two papers on layer-wise pretraining, put to the test",
-                    introduction + "<h2>The Lie paper's claims</h2>\n" + verdicts(study.results) +
+                    introduction + "<h2>The Lie paper's claims</h2>\n" + verdicts(study) +
                         iteration_section(study) + label_section(study.results) +
                         rule_section(study) +
                         "<h2>What a first layer learns in five epochs</h2>\n" + figures(pictures) +

@@ -11,8 +11,8 @@ std::string title_of(std::string_view method);
 std::map<double, Spread> curve_of(const Results& results, const Contender& contender,
                                   const std::string& metric);
 
-/// The Lie paper's claims, judged by fixed rules on the results.
-std::string verdicts(const Results& results);
+/// The Lie paper's claims, judged by fixed rules on the results, unless the study is quick.
+std::string verdicts(const Study& study);
 
 /// Filters, reconstructions and samples of freshly trained layers.
 std::string gallery(const Study& study);

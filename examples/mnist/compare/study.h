@@ -23,6 +23,7 @@ struct Study {
 
   /// Held-out training images, on which every rate is chosen.
   Dataset validation;
+  bool is_quick;
   uint64_t seeds;
 
   /// The hidden layers for the RBM paper.

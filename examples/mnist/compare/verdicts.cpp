@@ -3,55 +3,83 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 namespace mnist {
 namespace {
 
 constexpr double kGoal = 95;
 constexpr Contender kBaseline = kContenders.front();
 
-/// Whether a claim holds for one network, and the figures that show it.
+/// From the worst for a claim to the best, so that the least of several is that of them all.
+enum class Verdict : uint8_t { Fails, Undecided, Holds };
+
+/// What the results say of a claim for one network, and the figures that show it.
 struct Finding {
-  bool holds;
+  Verdict verdict;
   std::string evidence;
 };
 
-Finding gain_between(const Results& results, const Contender& contender, double least,
-                     double most) {
-  const double before = curve_of(results, contender, "before").rbegin()->second.mean;
-  const double after = curve_of(results, contender, "after").rbegin()->second.mean;
-  return {
-      after - before >= least && after - before <= most,
-      fmt::format("{:.1f}% without fine-tuning and {:.1f}% with it, a change of {:+.1f} points.",
-                  before, after, after - before)};
+// Two standard errors of the test set, with half of the range over the seeds.
+double noise_of(const Study& study, const Spread& accuracy) {
+  const auto images = static_cast<double>(study.data.test.size());
+  return std::hypot(2 * std::sqrt(accuracy.mean * (100 - accuracy.mean) / images),
+                    (accuracy.most - accuracy.least) / 2);
 }
 
-// The fewest iterations at which it reaches the goal; infinite if it never does.
-double iterations_to_goal(const Results& results, const Contender& contender) {
-  for (const auto& [iterations, accuracy] : curve_of(results, contender, "after")) {
-    if (accuracy.mean >= kGoal) {
+// Whether `first` − `second` lies between those two.
+Verdict difference_between(const Study& study, const Spread& first, const Spread& second,
+                           double least, double most) {
+  const double difference = first.mean - second.mean;
+  const double room = std::min(difference - least, most - difference);
+  const double noise = std::hypot(noise_of(study, first), noise_of(study, second));
+  return room > noise ? Verdict::Holds : room < -noise ? Verdict::Fails : Verdict::Undecided;
+}
+
+Finding gain_between(const Study& study, const Contender& contender, double least, double most) {
+  const Spread before = curve_of(study.results, contender, "before").rbegin()->second;
+  const Spread after = curve_of(study.results, contender, "after").rbegin()->second;
+  return {
+      difference_between(study, after, before, least, most),
+      fmt::format("{:.1f}% without fine-tuning and {:.1f}% with it, a change of {:+.1f} points.",
+                  before.mean, after.mean, after.mean - before.mean)};
+}
+
+// The fewest iterations at which it reaches the goal, with `luck` times its noise added; infinite
+// if it never does.
+double iterations_to_goal(const Study& study, const Contender& contender, double luck) {
+  for (const auto& [iterations, accuracy] : curve_of(study.results, contender, "after")) {
+    if (accuracy.mean + (luck * noise_of(study, accuracy)) >= kGoal) {
       return iterations;
     }
   }
   return HUGE_VAL;
 }
 
-Finding is_quicker(const Results& results, const Contender& contender) {
+Finding is_quicker(const Study& study, const Contender& contender) {
   const auto in_words = [&](const Contender& of) {
-    const double iterations = iterations_to_goal(results, of);
+    const double iterations = iterations_to_goal(study, of, 0);
     return std::isinf(iterations)
                ? "never gets there"
                : fmt::format("needs {} iterations and {:.0f} s", iterations,
-                             curve_of(results, of, "seconds").at(iterations).mean);
+                             curve_of(study.results, of, "seconds").at(iterations).mean);
   };
-  return {iterations_to_goal(results, contender) < iterations_to_goal(results, kBaseline),
+  const auto is_surely_ahead = [&](const Contender& one, const Contender& other) {
+    return iterations_to_goal(study, one, -1) < iterations_to_goal(study, other, 1);
+  };
+  return {is_surely_ahead(contender, kBaseline)   ? Verdict::Holds
+          : is_surely_ahead(kBaseline, contender) ? Verdict::Fails
+                                                  : Verdict::Undecided,
           fmt::format("It {}. The autoencoder {}.", in_words(contender), in_words(kBaseline))};
 }
 
-Finding needs_fewer_labels(const Results& results, const Contender& contender) {
-  const auto baseline = results.curve("few labels", kBaseline.name, "after");
-  Finding finding{true, ""};
-  for (const auto& [labels, accuracy] : results.curve("few labels", contender.name, "after")) {
-    finding.holds = finding.holds && accuracy.mean > baseline.at(labels).mean;
+Finding needs_fewer_labels(const Study& study, const Contender& contender) {
+  const auto baseline = study.results.curve("few labels", kBaseline.name, "after");
+  Finding finding{Verdict::Holds, ""};
+  for (const auto& [labels, accuracy] :
+       study.results.curve("few labels", contender.name, "after")) {
+    finding.verdict = std::min(
+        finding.verdict, difference_between(study, accuracy, baseline.at(labels), 0, HUGE_VAL));
     finding.evidence += fmt::format("With {} labels, {:.1f}% against {:.1f}%. ", labels,
                                     accuracy.mean, baseline.at(labels).mean);
   }
@@ -60,17 +88,19 @@ Finding needs_fewer_labels(const Results& results, const Contender& contender) {
 
 } // namespace
 
-std::string verdicts(const Results& results) {
+std::string verdicts(const Study& study) {
+  constexpr std::array kWords{"<b>Does not hold</b>", "<b>Undecided</b>", "<b>Holds</b>"};
   std::vector<std::vector<std::string>> rows{
       {"Claim, and our rule for it", "Network", "Verdict", "Evidence"}};
   const auto judge = [&](const char* claim, const char* rule, const Method& method,
                          const auto& find) {
     std::string heading = fmt::format("{}<br><small>{}</small>", claim, rule);
     for (const Contender& contender : kContenders) {
-      const Finding finding = contender.method == method ? find(results, contender) : Finding{};
+      const Finding finding = contender.method == method ? find(study, contender) : Finding{};
       if (!finding.evidence.empty()) {
         rows.push_back({std::exchange(heading, ""), title_of(contender.name),
-                        finding.holds ? "<b>Holds</b>" : "<b>Does not hold</b>", finding.evidence});
+                        study.is_quick ? "None" : kWords.at(static_cast<size_t>(finding.verdict)),
+                        finding.evidence});
       }
     }
   };
@@ -84,7 +114,12 @@ std::string verdicts(const Results& results) {
         "fewer than the autoencoder to reach 95%, fine-tuned", kLie, is_quicker);
   judge("The Lie stack generalises better from small samples.",
         "ahead of the autoencoder with each number of labels", kLie, needs_fewer_labels);
-  return html::table(rows);
+  return (study.is_quick
+              ? "<p>This is a quick report. Its runs are too short and too small for the paper's "
+                "claims, so these figures decide nothing.</p>\n"
+              : "<p>A claim is undecided if the noise could change its verdict. That is two "
+                "standard errors of the test set, with half of the range over any seeds.</p>\n") +
+         html::table(rows);
 }
 
 } // namespace mnist

@@ -41,10 +41,14 @@ constexpr Method kRbmHybrid{"rbm-hybrid",          "CD in the first layer, REBA 
                             liestack::RBMRule::CD, liestack::RBMRule::REBA};
 constexpr Method kRbmPcd{"rbm-pcd", "RBMs by centred persistent CD", LayerKind::RBM,
                          true,      liestack::RBMRule::PCD,          liestack::RBMRule::PCD};
+constexpr Method kRbmTempered{
+    "rbm-tempered", "RBMs by parallel tempering", LayerKind::RBM,
+    true,           liestack::RBMRule::Tempered,  liestack::RBMRule::Tempered};
 constexpr Method kSae{"sae", "ordinary sigmoid autoencoders", LayerKind::Sparse};
 constexpr Method kPlain{"plain", "an ordinary network, not pretrained", LayerKind::Plain, false};
 
-constexpr std::array kMethods{kLie, kNone, kRbmCd, kRbmReba, kRbmHybrid, kRbmPcd, kSae, kPlain};
+constexpr std::array kMethods{kLie,    kNone,        kRbmCd, kRbmReba, kRbmHybrid,
+                              kRbmPcd, kRbmTempered, kSae,   kPlain};
 
 /// One of `kMethods`.
 constexpr Method method_named(std::string_view name) {

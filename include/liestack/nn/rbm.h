@@ -158,8 +158,8 @@ class RBMImpl : public torch::nn::Cloneable<RBMImpl>,
   /// scaling.
   torch::Tensor chains, visible_offset, hidden_offset, input_scaling;
 
-  /// A buffer: the bias of independent visible units with the means that `prepare` saw, or else 0.
-  /// Annealing and tempering start from those units.
+  /// A buffer: the bias of independent visible units that lean to the means that `prepare` saw, or
+  /// else 0. Annealing and tempering start from those units.
   torch::Tensor base_bias;
 
   /// Buffers of tempering: the inverse temperatures from 1 to 0, the recent share of swaps that

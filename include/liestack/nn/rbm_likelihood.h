@@ -25,7 +25,7 @@ struct AISOptions {
   /// Intermediate distributions. Raise it until the estimate stays put.
   TORCH_ARG(int64_t, steps) = 10000;
 
-  /// Rows whose means the starting distribution takes. The training data shortens the path much.
+  /// Rows to whose means the starting distribution leans. The training data shortens the path much.
   /// By default, it takes those that `pretrain` saw.
   TORCH_ARG(torch::Tensor, data);
 

@@ -62,7 +62,7 @@ torch::Tensor RBMImpl::sample(int64_t count, int64_t sweeps, const Noise& noise)
   TORCH_CHECK(count >= 1, "the number of samples must be at least 1, got ", count);
   const torch::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  const Path path = detail::path_for_tempering(*this, INT64_MAX);
+  const Path path(*this, base_bias, INT64_MAX);
   const int64_t temperatures = temperatures_needed(path, options.hidden(), noise.fork(-1));
 
   // A state needs about this long to come down from the hottest chain.
@@ -95,7 +95,7 @@ torch::Tensor RBMImpl::impute(const torch::Tensor& rows, int64_t sweeps, const N
   const torch::Tensor incomplete = is_gap.any(1).nonzero().flatten();
 
   constexpr int64_t kTemperatures = 6;
-  const Path path = detail::path_for_tempering(*this, INT64_MAX);
+  const Path path(*this, base_bias, INT64_MAX);
   const int64_t piece = std::clamp<int64_t>((1 << 17) / (weight.size(0) + weight.size(1)), 32, 512);
   for (int64_t begin = 0; begin < incomplete.size(0); begin += piece) {
     const torch::Tensor chosen = incomplete.slice(0, begin, begin + piece);

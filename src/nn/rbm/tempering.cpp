@@ -11,12 +11,6 @@ constexpr double kLeastGap = 1e-6;
 
 } // namespace
 
-// Units with the data's very means would favour its commonest mode in every column, so that chains
-// would hardly ever come down in another. Uniform ones would make the path much longer.
-Path path_for_tempering(const RBMImpl& rbm, int64_t rows) {
-  return {rbm, rbm.base_bias / 2, rows};
-}
-
 Tempering Tempering::start(int64_t temperatures, int64_t columns, int64_t ladders,
                            int64_t hidden_units, const at::TensorOptions& options) {
   return {at::zeros({temperatures * columns, hidden_units}, options),

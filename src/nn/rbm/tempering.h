@@ -4,9 +4,6 @@
 
 namespace liestack::detail {
 
-/// The path for tempering, which is to take this many `rows` in all.
-Path path_for_tempering(const RBMImpl& rbm, int64_t rows);
-
 /// Visible states that are `known` where `is_known`, with a row for each column of chains.
 struct Evidence {
   at::Tensor known, is_known;

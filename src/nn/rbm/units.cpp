@@ -128,7 +128,12 @@ at::Tensor bias_for_mean(Side side, const at::Tensor& states) {
 
 at::Tensor base_bias_for(const RBMImpl& rbm, const at::Tensor& raw) {
   const at::Tensor bias = bias_for_mean(visible_side(rbm.options), visible_rows(rbm, raw));
-  return rbm.log_variance.defined() ? bias * learnt_spread(rbm) : bias;
+  if (rbm.options.visible_units() == Units::Gaussian) {
+    return rbm.log_variance.defined() ? bias * learnt_spread(rbm) : bias;
+  }
+  // Units with the data's very means would favour its commonest mode in every column, so that
+  // chains would hardly ever come down in another. Uniform ones would make the path much longer.
+  return bias / 2;
 }
 
 Activity fire(Side side, const at::Tensor& input, const at::Tensor& bias,
