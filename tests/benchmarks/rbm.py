@@ -19,6 +19,7 @@ from peers import ratio, seconds_of
 from plain_pytorch import read_digits
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
@@ -38,7 +39,7 @@ def likelihood(rbm, rows):
     """With the steps of AIS raised fourfold until the estimate stays within its error, or 0.03."""
     steps, last = 2000, rbm.log_partition(steps=500)[0]
     value, error = rbm.log_partition(steps=steps)
-    while abs(value - last) > max(0.03, 2 * error) or error > 0.06:
+    while abs(value - last) > max(0.03, 2 * error) or error > 0.1:
         if steps >= 128_000:
             return f"{rbm.log_likelihood(rows, steps=steps).mean():.2f}, unsettled"
         steps, last = 4 * steps, value
@@ -62,23 +63,25 @@ def compare_imputers(name, rbm, train, test):
     """The root mean squared error of the filled entries, and the seconds to fit and to fill."""
     gaps = np.random.default_rng(0).random(test.shape) < 0.2
     given, cells = np.where(gaps, np.nan, test), [name]
+    ends = {"min_value": train.min(0), "max_value": train.max(0) + 1e-6}
     peers = [
         SimpleImputer(),
         *(KNNImputer(n_neighbors=count) for count in [5, 20, 80]),
-        IterativeImputer(random_state=0, min_value=train.min(0), max_value=train.max(0) + 1e-6),
+        # Its own regression fails on one-hot columns, and on complete rows it would stop at once.
+        *(IterativeImputer(Ridge(decay), tol=0, **ends) for decay in [1, 30]),
     ]
     for fit, fill in [*((each.fit, each.transform) for each in peers), (rbm.fit, rbm.impute)]:
         seconds = timed(fit, train)[1]
         filled, more = timed(fill, given)
         cells.append(f"{np.sqrt(np.mean((filled - test)[gaps] ** 2)):.3f} ({seconds + more:.0f} s)")
-    print("| Data | Means | 5 neighbours | 20 | 80 | `IterativeImputer` | `RBM` |")
+    print("| Data | Means | 5 neighbours | 20 | 80 | Iterative, ridge 1 | 30 | `RBM` |")
     print("|", " | ".join(cells), "|", flush=True)
 
 
 def imputing(folder, names):
     for name in names:
         train, test = (read_set(folder, name, part) for part in ["train", "test"])
-        compare_imputers(name, RBM(random_state=0), train, test[:1000])
+        compare_imputers(name, RBM(128, rule="tempered", random_state=0), train, test[:1000])
 
 
 def abalone(file, _):
@@ -90,7 +93,8 @@ def abalone(file, _):
         correlation = np.corrcoef(rbm.sample(2000).T)[pairs].mean()
         print(f"{units} units, {rule}: {likelihood(rbm, test)}; of samples: {correlation:.2f}")
     standard = [(part - train.mean(0)) / train.std(0) for part in [train, test]]
-    compare_imputers("abalone", RBM(visible_units="gaussian", random_state=0), *standard)
+    rbm = RBM(128, rule="tempered", visible_units="gaussian", random_state=0)
+    compare_imputers("abalone", rbm, *standard)
 
 
 def speed(folder, _):

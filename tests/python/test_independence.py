@@ -40,8 +40,9 @@ def outputs(estimator, rows):
         results.append(estimator.certified_radius(rows))
     if hasattr(estimator, "inverse_transform"):
         results.append(estimator.inverse_transform(results[0]))
-    if hasattr(estimator, "log_likelihood"):
-        results.append(estimator.log_likelihood(rows, steps=5))
+    if hasattr(estimator, "log_partition"):
+        log_z, _ = estimator.log_partition(exact=False, steps=5)
+        results.append(estimator.free_energy(rows) + log_z)
     return results
 
 

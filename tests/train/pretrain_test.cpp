@@ -91,18 +91,37 @@ TEST(Pretrain, AnRbmsFusedStepIsThatOfTorchsSGD) {
   };
   const at::Tensor data = Clusters(240, 20, 3, at::kDouble).inputs;
   for (const auto& [momentum, batch] : {std::pair(0.0, 10), {0.9, 10}, {0.9, 100}}) {
-    const auto trained = [&, momentum = momentum,
-                          batch = batch]<typename Impl>(std::type_identity<Impl>) {
-      seed_torch(1);
-      torch::nn::ModuleHolder<Impl> layer(RBMOptions(20, 9).k(2).centred(true));
-      layer->to(at::kDouble);
-      pretrain({layer}, data,
-               TrainOptions().epochs(2).momentum(momentum).batch_size(batch).weight_decay(0.1));
-      return layer.ptr();
-    };
-    expect_same_tensors(*trained(std::type_identity<RBMImpl>()),
-                        *trained(std::type_identity<Derived>()), 1e-12);
+    for (const bool centred : {false, true}) {
+      const auto trained = [&, momentum = momentum,
+                            batch = batch]<typename Impl>(std::type_identity<Impl>) {
+        seed_torch(1);
+        torch::nn::ModuleHolder<Impl> layer(RBMOptions(20, 9).k(2).centred(centred));
+        layer->to(at::kDouble);
+        const auto options = TrainOptions().epochs(2).momentum(momentum).batch_size(batch);
+        pretrain({layer}, data, TrainOptions(options).weight_decay(centred ? 0 : 0.1));
+        return layer.ptr();
+      };
+      expect_same_tensors(*trained(std::type_identity<RBMImpl>()),
+                          *trained(std::type_identity<Derived>()), 1e-12);
+    }
   }
+}
+
+TEST(Pretrain, ACentredRbmsWeightDecaysWithoutMovingItsCentredBiases) {
+  const at::Tensor data = Clusters(240, 20, 3, at::kDouble).inputs;
+  const auto after_one_step = [&](double decay) {
+    seed_torch(1);
+    RBM rbm(RBMOptions(20, 9).centred(true));
+    rbm->to(at::kDouble);
+    pretrain({rbm}, data, TrainOptions().max_steps(1).lr(0.1).weight_decay(decay));
+    return std::tuple(rbm->weight, rbm->visible_bias.addmv(rbm->weight.t(), rbm->hidden_offset),
+                      rbm->hidden_bias.addmv(rbm->weight, rbm->visible_offset));
+  };
+  const auto [weight, visible, hidden] = after_one_step(0);
+  const auto [decayed, visible_then, hidden_then] = after_one_step(5);
+  EXPECT_THAT(decayed, testing::Not(IsNear(weight, 1e-3)));
+  EXPECT_THAT(visible_then, IsNear(visible, 1e-12));
+  EXPECT_THAT(hidden_then, IsNear(hidden, 1e-12));
 }
 
 TEST(Pretrain, EachLayerLearnsFromTheCodesOfThoseBelow) {

@@ -227,7 +227,8 @@ class Parser {
 
   void define_train() {
     add_command("train", "Pretrain, fine-tune and export a classifier");
-    add_run_options({kMethods.begin(), kMethods.end()}, {"certified", "best-lie", "best-rbm"});
+    add_run_options({kMethods.begin(), kMethods.end()},
+                    {"certified", "most-certified", "best-lie", "best-rbm"});
     add_stack_options([](const Settings& s) { return s.has_any_activation(); });
     add_setting("--labels", &Settings::labels,
                 "Use only this many labels, but pretrain on all images", between(1, INT32_MAX));

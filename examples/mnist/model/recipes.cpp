@@ -61,16 +61,26 @@ Settings max_min_stack_for_all_labels() {
 
 Settings certified() {
   Settings settings;
-  settings.layers = std::vector<int64_t>(8, 384);
+  settings.layers = std::vector<int64_t>(10, 384);
   settings.activation = "maxmin";
+  settings.retraction = "polar";
   settings.pretrain_epochs = 1;
-  settings.epochs = 80;
-  settings.batch = 500;
-  settings.lr = 3e-3;
-  settings.input_dropout = 0.05;
-  settings.shifted_share = 0.4;
-  settings.radius = 1.3;
-  settings.radius_softness = 1.0 / 15;
+  settings.epochs = 190;
+  settings.batch = 1000;
+  settings.lr = 5e-3;
+  settings.input_dropout = 0.04;
+  settings.shifted_share = 0.45;
+  settings.radius = 1.38;
+  settings.radius_softness = 0.075;
+  return settings;
+}
+
+// It gives up half a point of accuracy for that.
+Settings most_certified() {
+  Settings settings = certified();
+  settings.shifted_share = 0.3;
+  settings.radius = 1.85;
+  settings.radius_softness = 0.09;
   return settings;
 }
 
@@ -111,6 +121,9 @@ Settings best_rbm_for_few_labels() {
 Settings recipe_of(const Choice& choice) {
   if (choice.recipe == "certified") {
     return certified();
+  }
+  if (choice.recipe == "most-certified") {
+    return most_certified();
   }
   if (choice.recipe == "best-lie") {
     return best_lie();

@@ -139,7 +139,7 @@ at::Tensor advance_chains(const RBMImpl& rbm, const Noise& noise) {
 
 // The visible states of the coldest chains after k sweeps.
 at::Tensor advance_tempered_chains(RBMImpl& rbm, const Noise& noise) {
-  const Path path(rbm, rbm.base_bias, rbm.chains.size(0) * rbm.options.k());
+  const AnnealingPath path(rbm, rbm.base_bias, rbm.chains.size(0) * rbm.options.k());
   const auto wide = [&](const at::Tensor& buffer) { return buffer.to(path.options()); };
   Tempering chains{wide(rbm.chains), wide(rbm.inverse_temperatures).unsqueeze(1),
                    wide(rbm.swap_rates).unsqueeze(1), wide(rbm.swap_directions)};

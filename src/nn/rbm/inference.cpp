@@ -9,13 +9,13 @@
 namespace liestack {
 namespace {
 
+using detail::AnnealingPath;
 using detail::Evidence;
-using detail::Path;
 using detail::Tempering;
 
 // Sweeps whose states are thrown away. The temperatures move ever more slowly, since the chains are
 // exact only once those stand still.
-void warm_up(Tempering& chains, const Path& path, int64_t sweeps, const Noise& noise,
+void warm_up(Tempering& chains, const AnnealingPath& path, int64_t sweeps, const Noise& noise,
              const Evidence& evidence = {}) {
   constexpr double kFirstPace = 0.1;
   for (int64_t sweep = 0; sweep < sweeps; ++sweep) {
@@ -26,7 +26,7 @@ void warm_up(Tempering& chains, const Path& path, int64_t sweeps, const Noise& n
 }
 
 // States travel fastest when about half of the swaps succeed (Syed et al. 2022).
-int64_t temperatures_needed(const Path& path, int64_t hidden_units, const Noise& noise) {
+int64_t temperatures_needed(const AnnealingPath& path, int64_t hidden_units, const Noise& noise) {
   constexpr int64_t kTrialTemperatures = 32;
   constexpr int64_t kTrialColumns = 8;
   constexpr int64_t kTrialSweeps = 300;
@@ -37,8 +37,9 @@ int64_t temperatures_needed(const Path& path, int64_t hidden_units, const Noise&
 }
 
 // The mean of the visible states given the `evidence`.
-at::Tensor conditional_means(const Path& path, const Evidence& evidence, int64_t temperatures,
-                             int64_t hidden_units, int64_t sweeps, const Noise& noise) {
+at::Tensor conditional_means(const AnnealingPath& path, const Evidence& evidence,
+                             int64_t temperatures, int64_t hidden_units, int64_t sweeps,
+                             const Noise& noise) {
   const int64_t rows = evidence.known.size(0);
   Tempering chains = Tempering::start(temperatures, rows, rows, hidden_units, path.options());
   warm_up(chains, path, at::divup(sweeps, 4), noise.fork(-1), evidence);
@@ -62,7 +63,7 @@ torch::Tensor RBMImpl::sample(int64_t count, int64_t sweeps, const Noise& noise)
   TORCH_CHECK(count >= 1, "the number of samples must be at least 1, got ", count);
   const torch::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  const Path path(*this, base_bias, INT64_MAX);
+  const AnnealingPath path(*this, base_bias, INT64_MAX);
   const int64_t temperatures = temperatures_needed(path, options.hidden(), noise.fork(-1));
 
   // A state needs about this long to come down from the hottest chain.
@@ -95,7 +96,7 @@ torch::Tensor RBMImpl::impute(const torch::Tensor& rows, int64_t sweeps, const N
   const torch::Tensor incomplete = is_gap.any(1).nonzero().flatten();
 
   constexpr int64_t kTemperatures = 6;
-  const Path path(*this, base_bias, INT64_MAX);
+  const AnnealingPath path(*this, base_bias, INT64_MAX);
   const int64_t piece = std::clamp<int64_t>((1 << 17) / (weight.size(0) + weight.size(1)), 32, 512);
   for (int64_t begin = 0; begin < incomplete.size(0); begin += piece) {
     const torch::Tensor chosen = incomplete.slice(0, begin, begin + piece);

@@ -195,7 +195,7 @@ Estimate estimate_log_partition(const RBM& rbm, const AISOptions& options) {
   TORCH_CHECK(options.steps() >= 1, "steps must be at least 1, got ", options.steps());
   const torch::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  const detail::Path path(*rbm, starting_bias(rbm, options.data()), INT64_MAX);
+  const detail::AnnealingPath path(*rbm, starting_bias(rbm, options.data()), INT64_MAX);
   const Noise noise(options.seed());
   const torch::Tensor log_weights = path.base_log_partition().repeat({options.chains()});
   torch::Tensor hidden = torch::zeros({options.chains(), rbm->options.hidden()}, path.options());

@@ -11,7 +11,7 @@ at::Tensor in_float32(const at::Tensor& tensor) {
 
 } // namespace
 
-Path::Path(const RBMImpl& rbm, const at::Tensor& base, int64_t rows)
+AnnealingPath::AnnealingPath(const RBMImpl& rbm, const at::Tensor& base, int64_t rows)
     : visible_side_(visible_side(rbm.options)), hidden_side_(hidden_side(rbm.options)),
       base_(in_float32(base)), hidden_bias_(in_float32(rbm.hidden_bias)),
       no_bias_(at::zeros_like(hidden_bias_)), couplings_(in_float32(rbm.weight), rows) {
@@ -22,7 +22,7 @@ Path::Path(const RBMImpl& rbm, const at::Tensor& base, int64_t rows)
   bias_change_ = in_float32(rbm.visible_bias) - base_;
 }
 
-at::Tensor Path::base_log_partition() const {
+at::Tensor AnnealingPath::base_log_partition() const {
   const at::Tensor base = base_.to(at::kDouble);
   const at::Tensor of_hidden = log_normalizer(hidden_side_, no_bias_.to(at::kDouble));
   if (!base_precision_.defined()) {
@@ -32,8 +32,8 @@ at::Tensor Path::base_log_partition() const {
   return of_hidden + log_normalizer(visible_side_, base * spread) + spread.log().sum();
 }
 
-Activity Path::visible(const at::Tensor& hidden, const at::Tensor& betas,
-                       const Noise& noise) const {
+Activity AnnealingPath::visible(const at::Tensor& hidden, const at::Tensor& betas,
+                                const Noise& noise) const {
   const at::Tensor change = couplings_.to_visible(hidden).add_(bias_change_);
   if (!base_precision_.defined()) {
     return fire(visible_side_, change, base_, noise, betas);
@@ -43,17 +43,17 @@ Activity Path::visible(const at::Tensor& hidden, const at::Tensor& betas,
   return {mean, mean.addcdiv(noise.normal_like(mean), precision.sqrt())};
 }
 
-at::Tensor Path::input(const at::Tensor& visible) const {
+at::Tensor AnnealingPath::input(const at::Tensor& visible) const {
   return couplings_.to_hidden(visible).add_(hidden_bias_);
 }
 
-at::Tensor Path::hidden(const at::Tensor& input, const at::Tensor& betas,
-                        const Noise& noise) const {
+at::Tensor AnnealingPath::hidden(const at::Tensor& input, const at::Tensor& betas,
+                                 const Noise& noise) const {
   return fire(hidden_side_, input, no_bias_, noise, betas).state;
 }
 
-at::Tensor Path::gain(const at::Tensor& visible, const at::Tensor& input, const at::Tensor& from,
-                      const at::Tensor& to) const {
+at::Tensor AnnealingPath::gain(const at::Tensor& visible, const at::Tensor& input,
+                               const at::Tensor& from, const at::Tensor& to) const {
   const at::Tensor slope = visible.mv(bias_change_);
   if (base_precision_.defined()) {
     slope.addmv_(visible.square(), base_precision_ - 1, 1, 0.5);

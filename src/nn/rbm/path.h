@@ -7,11 +7,11 @@ namespace liestack::detail {
 /// The distributions between independent visible units, at β = 0, and an RBM, at β = 1. The energy
 /// is linear in the inverse temperature β, of which each row has its own. It computes outside
 /// autograd, and in float32, whose rounding is far below the noise of sampling.
-class Path {
+class AnnealingPath {
  public:
   /// The independent units have the `base` bias and, if Gaussian, a variance of 1 once scaled. It
   /// is to take this many `rows` in all.
-  Path(const RBMImpl& rbm, const at::Tensor& base, int64_t rows);
+  AnnealingPath(const RBMImpl& rbm, const at::Tensor& base, int64_t rows);
 
   [[nodiscard]] at::TensorOptions options() const { return base_.options(); }
 

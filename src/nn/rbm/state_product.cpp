@@ -136,7 +136,7 @@ at::Tensor by_panels(const at::Tensor& panels, int64_t rows, int64_t width, doub
   const auto grain = 1 + static_cast<int64_t>(kPanelRowsPerThread / work);
   parallel_for(panels.size(0), grain, [&](int64_t begin, int64_t end) {
     const at::Tensor scratch = panels.new_empty({rows, kPanelWidth});
-    float* sums = scratch.data_ptr<float>();
+    auto* sums = scratch.data_ptr<float>();
     for (int64_t number = begin; number < end; ++number) {
       const float* panel = panels.const_data_ptr<float>() + (number * panels.stride(0));
       with_target([&]<typename Set>(Set set) { Set::run([&] { sum_up(set, panel, sums); }); });

@@ -19,7 +19,7 @@ Tempering Tempering::start(int64_t temperatures, int64_t columns, int64_t ladder
           1 - 2 * at::arange(temperatures, options.dtype(at::kLong)).remainder(2).to(options)};
 }
 
-Activity Tempering::sweep(const Path& path, const Noise& noise, const Evidence& evidence) {
+Activity Tempering::sweep(const AnnealingPath& path, const Noise& noise, const Evidence& evidence) {
   const int64_t temperatures = betas.size(0);
   const int64_t columns = hidden.size(0) / temperatures;
   const auto of_rows = [&](const at::Tensor& each) {

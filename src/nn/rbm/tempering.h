@@ -17,7 +17,7 @@ struct Tempering {
                          int64_t hidden_units, const at::TensorOptions& options);
 
   /// One Gibbs step of all chains, and one round of swaps. It returns the coldest chains' activity.
-  Activity sweep(const Path& path, const Noise& noise, const Evidence& evidence = {});
+  Activity sweep(const AnnealingPath& path, const Noise& noise, const Evidence& evidence = {});
 
   /// Moves the temperatures towards equal rates of swapping, by a `pace` that is well below 1.
   void respace(double pace);

@@ -207,7 +207,7 @@ class RBM(LayerTransformer):
             raise ValueError("set categories before assigning components_")
         self.n_features_in_ = values.shape[1] // (self.categories or 1)
         self._start_by_steps(np.zeros((1, self.n_features_in_), values.dtype), scaled=False)
-        for each, assigned in vars(self).pop("_assigned").items():
+        for each, assigned in self.__dict__.pop("_assigned").items():
             self._layer[each][...] = assigned
 
     def _clamped(self, X: Any) -> Any:
