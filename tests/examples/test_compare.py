@@ -43,7 +43,7 @@ def test_a_stopped_comparison_goes_on_to_a_self_contained_report(tmp_path):
     def verdicts_if(autoencoder, others):
         """Of a full comparison in which all trials had these accuracies, before and after."""
         progress = json.loads(quick)
-        progress["description"]["quick"] = False
+        progress["description"] = full
         for done in list(progress["trials"]):
             experiment, method, setting, _ = done["trial"]
             scores = autoencoder if method == "sae" else others
@@ -56,8 +56,13 @@ def test_a_stopped_comparison_goes_on_to_a_self_contained_report(tmp_path):
         succeed("mnist", *command)
         return verdicts_in((out / "report.html").read_text())
 
-    # The claims: a gain of 10 points; no need of fine-tuning, and fewer iterations, in four forms.
     quick = (out / "progress.json").read_text()
+    with start(*command, "--overwrite") as process:
+        wait_for(process, "sae,")
+        process.kill()
+    full = json.loads((out / "progress.json").read_text())["description"]
+
+    # The claims: a gain of 10 points; no need of fine-tuning, and fewer iterations, in four forms.
     assert verdicts_if((89.9, 99.9), (85, 85)) == ["Holds"] + 4 * ["Undecided"] + 4 * [
         "Does not hold"
     ]
