@@ -89,6 +89,34 @@ def test_it_equals_torchs_convolution_with_its_kernel(mode, size, stride, paddin
     torch.testing.assert_close(ours(x[0]), torchs(x[0]))
 
 
+def test_a_wide_layer_trains_as_its_kernel_would_without_composing_it():
+    draw = random.Random(SEED)
+    for trial in range(24):
+        axes, groups = 1 + trial % 2, draw.choice([1, 1, 2])
+        layer = [OrthogonalConv1d, OrthogonalConv2d][axes - 1](
+            *(groups * draw.randint(60, 70) for _ in range(2)),
+            kernel_size=[draw.randint(3, 4), draw.randint(1, 3)][:axes],
+            dilation=[draw.randint(1, 3) for _ in range(axes)],
+            groups=groups,
+            bias=trial % 3 > 0,
+        ).double()
+        for bias in [layer.bias] if trial % 3 else []:
+            nn.init.normal_(bias)
+        batch = draw.choice([[], [1], [2]])
+        x = torch.randn(*batch, layer.in_channels, *[draw.randint(1, 7), 2][:axes]).double()
+        inputs = [x.requires_grad_(), *layer.parameters()]
+        with torch.profiler.profile() as profile:
+            quick = layer(x)
+        assert all("conv" not in event.name for event in profile.events() if "aten" in event.name)
+        with torch.autocast("cpu"):  # This asks for the kernel, and leaves float64 as it is.
+            composed = layer(x)
+        assert quick.is_contiguous()
+        torch.testing.assert_close(quick, composed)
+        torch.testing.assert_close(
+            *(torch.autograd.grad(y.sin().sum(), inputs) for y in [quick, composed])
+        )
+
+
 def test_what_would_stretch_is_refused_with_the_reason():
     for make, reason in [
         (lambda: OrthogonalConv2d(4, 4, 3, padding=2), "repeat outputs"),

@@ -5,6 +5,7 @@
 #include "nn/random/initialize.h"
 
 #include <ATen/OpMathType.h>
+#include <ATen/autocast_mode.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/util/accumulate.h>
 
@@ -30,6 +31,14 @@ at::Tensor with_shift(const at::Tensor& taps, const at::Tensor& half, int64_t di
   const at::Tensor moved = times_for_each_group(times_for_each_group(taps, half.mT()), half);
   const at::Tensor none = at::zeros_like(moved.detach().narrow(dim, 0, 1));
   return at::cat({taps - moved, none}, dim).add_(at::cat({none, moved}, dim));
+}
+
+bool is_learning(const at::Tensor& factor) {
+  return factor.defined() && at::GradMode::is_enabled() && factor.requires_grad();
+}
+
+bool is_followed(const at::Tensor& tensor) {
+  return tensor.defined() && is_watched(tensor);
 }
 
 // By value, since a write through `data` leaves no other trace.
@@ -171,11 +180,7 @@ at::Tensor OrthogonalConvolution::composed(const Factors& factors) const {
 }
 
 at::Tensor OrthogonalConvolution::kernel(const Factors& factors) const {
-  const auto must_be_seen = [](const at::Tensor& factor) {
-    return factor.defined() &&
-           (is_watched(factor) || (at::GradMode::is_enabled() && factor.requires_grad()));
-  };
-  if (std::ranges::any_of(factors, must_be_seen)) {
+  if (std::ranges::any_of(factors, is_learning) || std::ranges::any_of(factors, is_followed)) {
     return composed(factors);
   }
   const std::scoped_lock lock(mutex_);
@@ -193,6 +198,63 @@ at::Tensor OrthogonalConvolution::kernel(const Factors& factors) const {
   return kept_kernel_;
 }
 
+bool OrthogonalConvolution::takes_factors_in_turn(const at::Tensor& input,
+                                                  const Factors& factors) const {
+  // In half precision each factor would add its rounding. Only CPUs have been timed.
+  const at::ScalarType type = factors[0].scalar_type();
+  if (std::ranges::none_of(factors, is_learning) || std::ranges::any_of(factors, is_followed) ||
+      is_watched(input) || !input.is_cpu() || at::autocast::is_autocast_enabled(at::kCPU) ||
+      input.scalar_type() != type || (type != at::kFloat && type != at::kDouble) ||
+      geometry_.border != Border::Circular || shift_count() == 0 ||
+      input.size(-1 - static_cast<int64_t>(geometry_.axes())) != arguments_.inputs) {
+    return false;
+  }
+  int64_t taps = 1;
+  int64_t shifted_taps = 0;
+  for (size_t axis = 0; axis < geometry_.axes(); ++axis) {
+    const int64_t side = arguments_.kernel[axis];
+    if (geometry_.stride[axis] > 1 ||
+        geometry_.before[axis] + geometry_.after[axis] + 1 != geometry_.extent(axis, side)) {
+      return false;
+    }
+    shifted_taps += taps * side * (side - 1) / 2;
+    taps *= side;
+  }
+  // In multiplications. A shift's passes over memory take as long as 64 for each entry.
+  const int64_t pixels = input.numel() / arguments_.inputs;
+  const int64_t pairs = inputs_ * outputs_;
+  return pixels > 0 && pixels * (pairs + (shift_count() * shifted_ * (shifted_ + 64))) <
+                           pairs * ((pixels * taps) + (shifted_taps * shifted_));
+}
+
+at::Tensor OrthogonalConvolution::in_turn(const at::Tensor& images, const Factors& factors,
+                                          const at::Tensor& bias) const {
+  const int64_t groups = arguments_.groups;
+  const at::Tensor filters = factors[0].reshape({groups, outputs_, inputs_}).mT();
+  const std::vector halves = factors[1].reshape({shift_count(), groups, -1, shifted_}).unbind();
+  std::vector<size_t> axis_of;
+  at::DimVector dims;
+  for (size_t axis = 0; axis < geometry_.axes(); ++axis) {
+    axis_of.insert(axis_of.end(), arguments_.kernel[axis] - 1, axis);
+    dims.push_back(static_cast<int64_t>(axis + 2));
+  }
+
+  // It is groups×images×(the axes)×channels.
+  at::Tensor x = images.unflatten(1, {groups, inputs_}).movedim({1, 2}, {0, -1}).contiguous();
+  const bool shifts_outputs = shifted_ > inputs_;
+  x = shifts_outputs ? times_for_each_group(x, filters) : x;
+  for (size_t turn = 0; turn < halves.size(); ++turn) {
+    const size_t i = shifts_outputs ? turn : halves.size() - 1 - turn;
+    const size_t axis = axis_of[i];
+    const at::Tensor half = times_for_each_group(x, halves[i].mT());
+    x = x +
+        times_for_each_group(half.roll(-geometry_.dilation[axis], dims[axis]) - half, halves[i]);
+  }
+  x = shifts_outputs ? x : times_for_each_group(x, filters);
+  x = x.roll(geometry_.before, dims).movedim(0, -2).flatten(-2);
+  return (bias.defined() ? x + bias : x).movedim(-1, 1).contiguous(images.suggest_memory_format());
+}
+
 at::Tensor OrthogonalConvolution::forward(const at::Tensor& input, const Factors& factors,
                                           const at::Tensor& bias) const {
   const auto axes = static_cast<int64_t>(geometry_.axes());
@@ -205,6 +267,10 @@ at::Tensor OrthogonalConvolution::forward(const at::Tensor& input, const Factors
                 "with circular padding, a convolution is orthogonal only if its stride ",
                 at::IntArrayRef(geometry_.stride), " divides the input's size, got shape ",
                 input.sym_sizes(), ": pad with zeros instead");
+  }
+  if (takes_factors_in_turn(input, factors)) {
+    return input.dim() == axes + 2 ? in_turn(input, factors, bias)
+                                   : in_turn(input.unsqueeze(0), factors, bias).squeeze(0);
   }
   return geometry_.convolve(input, kernel(factors), bias);
 }

@@ -53,6 +53,12 @@ class OrthogonalConvolution {
   [[nodiscard]] int64_t shift_count() const;
   [[nodiscard]] at::Tensor composed(const Factors& factors) const;
 
+  /// In training, a wide layer is quicker if each factor acts on the images than if all are
+  /// composed first.
+  [[nodiscard]] bool takes_factors_in_turn(const at::Tensor& input, const Factors& factors) const;
+  [[nodiscard]] at::Tensor in_turn(const at::Tensor& images, const Factors& factors,
+                                   const at::Tensor& bias) const;
+
   ConvArguments arguments_;
   ConvGeometry geometry_;
 
