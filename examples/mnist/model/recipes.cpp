@@ -70,7 +70,7 @@ Settings certified() {
   settings.lr = 5e-3;
   settings.input_dropout = 0.04;
   settings.shifted_share = 0.45;
-  settings.radius = 1.38;
+  settings.radius = 1.42;
   settings.radius_softness = 0.075;
   return settings;
 }
