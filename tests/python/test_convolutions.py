@@ -10,6 +10,8 @@ import torch
 from conftest import SEED
 from liestack.nn import MaxMin, OrthogonalConv1d, OrthogonalConv2d
 from torch import nn
+from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 
 def matrix_of(layer, shape):
@@ -117,6 +119,26 @@ def test_a_wide_layer_trains_as_its_kernel_would_without_composing_it():
         )
 
 
+def test_a_wide_layer_in_training_behaves_as_torchs_convolution_does():
+    layer, x = OrthogonalConv2d(64, 64, 3), torch.randn(2, 64, 4, 4, requires_grad=True)
+    expected = torch.autograd.grad((x + layer(x)).square().sum(), layer.shifts)
+    residual = x.contiguous(memory_format=torch.channels_last)
+    residual += layer(residual)
+    torch.testing.assert_close(
+        torch.autograd.grad(residual.square().sum(), layer.shifts), expected, rtol=0, atol=1e-3
+    )
+
+    recomputed = checkpoint(layer, x, use_reentrant=False)
+    with FlopCounterMode(display=False):
+        recomputed.square().sum().backward()
+    torch.testing.assert_close(x.grad, 2 * x, rtol=0, atol=1e-4)
+
+    for bias in [torch.zeros(4, 64), torch.zeros(64, dtype=torch.float64)]:
+        layer.bias = nn.Parameter(bias)
+        with pytest.raises(RuntimeError, match="bias"):
+            layer(x)
+
+
 def test_what_would_stretch_is_refused_with_the_reason():
     for make, reason in [
         (lambda: OrthogonalConv2d(4, 4, 3, padding=2), "repeat outputs"),
@@ -152,7 +174,7 @@ def network():
 
 def test_copies_and_files_keep_the_values_and_the_tags():
     model, x = network(), torch.randn(2, 1, 8, 8)
-    assert liestack.make_orthogonal(model) == ["4.weight"]
+    assert liestack.make_orthogonal(model)[-1] == "4.weight"
     file = io.BytesIO()
     torch.save(model, file)
     loaded = network()
@@ -207,6 +229,14 @@ def test_tagging_a_model_gives_a_convolution_back_the_tags_that_it_lost(tag):
     optimizer.step()
     values = torch.linalg.svdvals(matrix_of(layer, [2, 4, 4]))
     assert (values - 1).abs().max() < 1e-5
+
+
+def test_tagging_a_model_brings_back_a_convolution_that_has_drifted():
+    layer = OrthogonalConv2d(4, 4, 3)
+    for parameter in layer.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    liestack.make_orthonormal(layer)
+    assert (torch.linalg.svdvals(matrix_of(layer, [4, 3, 3])) - 1).abs().max() < 1e-5
 
 
 def test_its_attributes_make_the_ordinary_convolution_and_cannot_change():

@@ -5,6 +5,7 @@
 #include "nn/random/initialize.h"
 
 #include <ATen/OpMathType.h>
+#include <ATen/TracerMode.h>
 #include <ATen/autocast_mode.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/util/accumulate.h>
@@ -37,8 +38,10 @@ bool is_learning(const at::Tensor& factor) {
   return factor.defined() && at::GradMode::is_enabled() && factor.requires_grad();
 }
 
-bool is_followed(const at::Tensor& tensor) {
-  return tensor.defined() && is_watched(tensor);
+// A traced or compiled graph has to serve other sizes too.
+bool is_traced(const at::Tensor& input) {
+  return at::tracer::impl::is_dispatch_enabled() || input.key_set().has(at::DispatchKey::Python) ||
+         !input.sym_numel().maybe_as_int();
 }
 
 // By value, since a write through `data` leaves no other trace.
@@ -180,7 +183,10 @@ at::Tensor OrthogonalConvolution::composed(const Factors& factors) const {
 }
 
 at::Tensor OrthogonalConvolution::kernel(const Factors& factors) const {
-  if (std::ranges::any_of(factors, is_learning) || std::ranges::any_of(factors, is_followed)) {
+  const auto must_be_seen = [](const at::Tensor& factor) {
+    return is_learning(factor) || (factor.defined() && is_watched(factor));
+  };
+  if (std::ranges::any_of(factors, must_be_seen)) {
     return composed(factors);
   }
   const std::scoped_lock lock(mutex_);
@@ -198,15 +204,20 @@ at::Tensor OrthogonalConvolution::kernel(const Factors& factors) const {
   return kept_kernel_;
 }
 
-bool OrthogonalConvolution::takes_factors_in_turn(const at::Tensor& input,
-                                                  const Factors& factors) const {
+bool OrthogonalConvolution::takes_factors_in_turn(const at::Tensor& input, const Factors& factors,
+                                                  const at::Tensor& bias) const {
   // In half precision each factor would add its rounding. Only CPUs have been timed.
   const at::ScalarType type = factors[0].scalar_type();
-  if (std::ranges::none_of(factors, is_learning) || std::ranges::any_of(factors, is_followed) ||
-      is_watched(input) || !input.is_cpu() || at::autocast::is_autocast_enabled(at::kCPU) ||
-      input.scalar_type() != type || (type != at::kFloat && type != at::kDouble) ||
-      geometry_.border != Border::Circular || shift_count() == 0 ||
-      input.size(-1 - static_cast<int64_t>(geometry_.axes())) != arguments_.inputs) {
+  if (std::ranges::none_of(factors, is_learning) || is_traced(input) || !input.is_cpu() ||
+      at::autocast::is_autocast_enabled(at::kCPU) || (type != at::kFloat && type != at::kDouble) ||
+      geometry_.border != Border::Circular || shift_count() == 0) {
+    return false;
+  }
+  // Torch's convolution explains these mistakes.
+  if (input.scalar_type() != type ||
+      input.size(-1 - static_cast<int64_t>(geometry_.axes())) != arguments_.inputs ||
+      (bias.defined() &&
+       (bias.scalar_type() != type || bias.sizes() != at::IntArrayRef(arguments_.outputs)))) {
     return false;
   }
   int64_t taps = 1;
@@ -239,8 +250,10 @@ at::Tensor OrthogonalConvolution::in_turn(const at::Tensor& images, const Factor
     dims.push_back(static_cast<int64_t>(axis + 2));
   }
 
-  // It is groups×images×(the axes)×channels.
-  at::Tensor x = images.unflatten(1, {groups, inputs_}).movedim({1, 2}, {0, -1}).contiguous();
+  // It is groups×images×(the axes)×channels, and a copy, so the caller may overwrite the images.
+  at::Tensor x = images.unflatten(1, {groups, inputs_})
+                     .movedim({1, 2}, {0, -1})
+                     .clone(at::MemoryFormat::Contiguous);
   const bool shifts_outputs = shifted_ > inputs_;
   x = shifts_outputs ? times_for_each_group(x, filters) : x;
   for (size_t turn = 0; turn < halves.size(); ++turn) {
@@ -252,7 +265,7 @@ at::Tensor OrthogonalConvolution::in_turn(const at::Tensor& images, const Factor
   }
   x = shifts_outputs ? x : times_for_each_group(x, filters);
   x = x.roll(geometry_.before, dims).movedim(0, -2).flatten(-2);
-  return (bias.defined() ? x + bias : x).movedim(-1, 1).contiguous(images.suggest_memory_format());
+  return (bias.defined() ? x + bias : x).movedim(-1, 1).clone(images.suggest_memory_format());
 }
 
 at::Tensor OrthogonalConvolution::forward(const at::Tensor& input, const Factors& factors,
@@ -268,7 +281,7 @@ at::Tensor OrthogonalConvolution::forward(const at::Tensor& input, const Factors
                 at::IntArrayRef(geometry_.stride), " divides the input's size, got shape ",
                 input.sym_sizes(), ": pad with zeros instead");
   }
-  if (takes_factors_in_turn(input, factors)) {
+  if (takes_factors_in_turn(input, factors, bias)) {
     return input.dim() == axes + 2 ? in_turn(input, factors, bias)
                                    : in_turn(input.unsqueeze(0), factors, bias).squeeze(0);
   }

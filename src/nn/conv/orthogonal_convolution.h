@@ -55,7 +55,8 @@ class OrthogonalConvolution {
 
   /// In training, a wide layer is quicker if each factor acts on the images than if all are
   /// composed first.
-  [[nodiscard]] bool takes_factors_in_turn(const at::Tensor& input, const Factors& factors) const;
+  [[nodiscard]] bool takes_factors_in_turn(const at::Tensor& input, const Factors& factors,
+                                           const at::Tensor& bias) const;
   [[nodiscard]] at::Tensor in_turn(const at::Tensor& images, const Factors& factors,
                                    const at::Tensor& bias) const;
 

@@ -75,7 +75,7 @@ Constraint constraint_by_layer(const LayerParameter& parameter, Layer layer, boo
     return value.dim() == 3 && long_dimensions(value) == 3 ? constraint_by_stacks(parameter, layer)
                                                            : Constraint();
   case LayerKind::OrthonormalFactors:
-    return {constraint_of(value) ? 0 : blocks};
+    return {blocks};
   case LayerKind::Linear:
     return {name == "weight" ? 1 : 0};
   case LayerKind::Convolution:

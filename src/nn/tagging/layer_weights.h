@@ -9,7 +9,7 @@ enum class LayerKind : uint8_t {
   Unknown,            ///< Judged by the parameters that it holds.
   UnknownTransposed,  ///< Likewise, but it is known to store matrices as `[in, out]`.
   LeftAlone,          ///< An embedding, a norm or a Lie layer.
-  OrthonormalFactors, ///< An orthogonal convolution, which needs a tag only if it has lost one.
+  OrthonormalFactors, ///< An orthogonal convolution, whose factors never have lengths.
   Bilinear,
   Linear,
   Convolution,
