@@ -79,7 +79,8 @@ torch::Tensor starting_bias(const RBM& rbm, const torch::Tensor& data) {
   const int64_t step = 1 + (data.size(0) * rbm->weight.size(1) / kMostEntries);
   const torch::Tensor rows =
       data.slice(0, 0, data.size(0), step).to(rbm->weight.device(), rbm->weight.scalar_type());
-  return detail::base_bias_for(*rbm, rows);
+  return detail::base_bias_for(*rbm, detail::bias_for_mean(detail::visible_side(rbm->options),
+                                                           detail::visible_rows(*rbm, rows)));
 }
 
 // log p(the state of one random unit of each row | its other units), for one-hot rows.

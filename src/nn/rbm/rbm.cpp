@@ -207,7 +207,7 @@ void RBMImpl::prepare(const torch::Tensor& inputs) {
     return;
   }
   visible_bias.copy_(detail::bias_for_mean(detail::visible_side(options), x));
-  base_bias.copy_(detail::base_bias_for(*this, inputs));
+  base_bias.copy_(detail::base_bias_for(*this, visible_bias));
   if (visible_offset.defined()) {
     visible_offset.copy_(x.mean(0));
   }

@@ -126,8 +126,7 @@ at::Tensor bias_for_mean(Side side, const at::Tensor& states) {
   }
 }
 
-at::Tensor base_bias_for(const RBMImpl& rbm, const at::Tensor& raw) {
-  const at::Tensor bias = bias_for_mean(visible_side(rbm.options), visible_rows(rbm, raw));
+at::Tensor base_bias_for(const RBMImpl& rbm, const at::Tensor& bias) {
   if (rbm.options.visible_units() == Units::Gaussian) {
     return rbm.log_variance.defined() ? bias * learnt_spread(rbm) : bias;
   }

@@ -70,8 +70,8 @@ at::Tensor mean_of(Side side, const at::Tensor& input);
 /// The bias at which units without weights have the means of these `states`, short of saturation.
 at::Tensor bias_for_mean(Side side, const at::Tensor& states);
 
-/// The `base_bias` of an RBM for these `raw` rows.
-at::Tensor base_bias_for(const RBMImpl& rbm, const at::Tensor& raw);
+/// The `base_bias` of an RBM whose data has this `bias_for_mean`.
+at::Tensor base_bias_for(const RBMImpl& rbm, const at::Tensor& bias);
 
 /// The activity for `input` + `bias`; sampled if there is `noise`. It overwrites `input`, each row
 /// of which it first multiplies by any `factors`.
